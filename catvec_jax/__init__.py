@@ -1,0 +1,1 @@
+"""Category vectors in JAX."""

@@ -1,0 +1,1 @@
+"""Tools that look into data and trained models."""

@@ -1,0 +1,1 @@
+"""The `catvec` command: arguments in, tables out."""

@@ -1,0 +1,126 @@
+"""The models. Each pools input rows into hidden vectors and says which targets they predict."""
+
+from functools import partial
+
+import chex
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from catvec_jax.core.types import PAD, Batch, Config, ModelFn, Take, Task
+
+
+def dbow(take: Take, batch: Batch, config: Config, *, tables: tuple[str, ...]) -> Task:
+    """The text's own rows predict each of its words (eq. 3.7 and 3.11)."""
+    parts, count = _text_rows(take, batch, tables)
+    hidden = _pool(parts, count, config)
+    return Task(hidden[:, None], batch.words, _target_weights(batch)[:, None])
+
+
+def dm(take: Take, batch: Batch, config: Config, *, tables: tuple[str, ...]) -> Task:
+    """The text's own rows and the words around a position predict the word there.
+
+    With no rows of the text's own, this is CBOW.
+    """
+    strips, width = batch.words.shape
+    words, within = take("word", batch.words), _windows(batch)
+    own, count = _text_rows(take, batch, tables)
+    parts = [jnp.broadcast_to(rows[:, None], words.shape) for rows in own]
+    if config.pooling == "concat":
+        parts += _window_slots(words, within, config.window)
+    else:
+        parts.append(within.astype(words.dtype) @ words)
+    count = count[:, None] + within.sum(-1)
+    return Task(
+        _pool(parts, count, config).reshape(strips * width, 1, -1),
+        batch.words.reshape(-1, 1),
+        (_target_weights(batch) * (count > 0)).reshape(-1, 1, 1),
+    )
+
+
+def skipgram(take: Take, batch: Batch, config: Config) -> Task:
+    """Each word in the window around a position predicts the word there."""
+    weights = _windows(batch).mT * _target_weights(batch)[:, None]
+    return Task(take("word", batch.words), batch.words, weights)
+
+
+def classifier(take: Take, batch: Batch, config: Config) -> Task:
+    """The weighted sum of a text's features predicts its categories, which share its weight."""
+    values = jnp.where(batch.words == PAD, 0, batch.weights)
+    strips = jnp.einsum("sw,swd->sd", values, take("word", batch.words))
+    hidden = jax.ops.segment_sum(strips, batch.entity, len(batch.categories))
+    weights = _shares(batch) * batch.importance[:, None]
+    return Task(hidden[:, None], batch.categories, weights[:, None])
+
+
+MODELS: dict[str, ModelFn] = {
+    "ev-dbow": partial(dbow, tables=("entity",)),
+    "cv-dbow": partial(dbow, tables=("entity", "category")),
+    "ev-dm": partial(dm, tables=("entity",)),
+    "cv-dm": partial(dm, tables=("entity", "category")),
+    "skipgram": skipgram,
+    "cbow": partial(dm, tables=()),
+    "classifier": classifier,
+}
+
+
+def forward(take: Take, batch: Batch, config: Config) -> Task:
+    """Run the configured model."""
+    chex.assert_rank([batch.words, batch.entity, batch.categories], [2, 1, 2])
+    chex.assert_equal_shape([batch.words, batch.weights, batch.reach])
+    chex.assert_equal_shape_prefix([batch.categories, batch.importance], 1)
+    model = MODELS[config.model] if isinstance(config.model, str) else config.model
+    return model(take, batch, config)
+
+
+def _target_weights(batch: Batch) -> Float[Array, "strips width"]:
+    return jnp.where(batch.words == PAD, 0, batch.weights * batch.importance[:, None])
+
+
+def _shares(batch: Batch) -> Float[Array, "texts slots"]:
+    """One over the number of a text's categories, for each of them."""
+    present = batch.categories != PAD
+    return present / jnp.maximum(present.sum(-1, keepdims=True), 1)
+
+
+def _text_rows(
+    take: Take, batch: Batch, tables: tuple[str, ...]
+) -> tuple[list[Float[Array, "strips dim"]], Float[Array, " strips"]]:
+    """The entity's row and the mean of the categories' rows, and how many of the two exist."""
+    parts, count = [], jnp.zeros(len(batch.words))
+    if "entity" in tables:
+        present = batch.entity != PAD
+        parts.append(take("entity", batch.entity) * present[:, None])
+        count += present
+    if "category" in tables:
+        parts.append((take("category", batch.categories) * _shares(batch)[..., None]).sum(1))
+        count += (batch.categories != PAD).any(-1)
+    return parts, count
+
+
+def _windows(batch: Batch) -> Bool[Array, "strips centre context"]:
+    """Whether the word at `context` lies in the window around `centre`."""
+    position = jnp.arange(batch.words.shape[1])
+    distance = jnp.abs(position[:, None] - position[None])[None]
+    return (distance > 0) & (distance <= batch.reach[..., None]) & (batch.words != PAD)[:, None]
+
+
+def _window_slots(
+    words: Float[Array, "strips width dim"], within: Bool[Array, "strips width width"], window: int
+) -> list[Float[Array, "strips width dim"]]:
+    """The row at each offset from left to right, or zero where the window has none."""
+    return [
+        jnp.roll(words, -offset, axis=1)
+        * (within & jnp.eye(words.shape[1], k=offset, dtype=bool)[None]).any(-1, keepdims=True)
+        for offset in range(-window, window + 1)
+        if offset
+    ]
+
+
+def _pool(
+    parts: list[Float[Array, "*batch dim"]], count: Float[Array, "*batch"], config: Config
+) -> Float[Array, "*batch hidden"]:
+    if config.pooling == "concat":
+        return jnp.concatenate(parts, axis=-1)
+    total = sum(parts[1:], parts[0])
+    return total * (1 / jnp.maximum(count, 1))[..., None] if config.pooling == "mean" else total

@@ -1,0 +1,52 @@
+"""The tables, and their values before training."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from catvec_jax.core.models import forward
+from catvec_jax.core.types import Batch, Config, Params, Sizes
+
+
+def table_shapes(config: Config, sizes: Sizes) -> dict[str, tuple[int, int]]:
+    """The shape of each table that the model reads, found by tracing it."""
+    rows = {"word": sizes.words, "entity": sizes.entities, "category": sizes.categories}
+    shapes = {}
+
+    def take(table: str, ids: Any) -> Array:
+        shapes[table] = (rows[table], config.dim)
+        return jnp.zeros((*ids.shape, config.dim))
+
+    ids, ones = (jax.ShapeDtypeStruct((1, 2), dtype) for dtype in (jnp.int32, jnp.float32))
+    entity, importance = (jax.ShapeDtypeStruct((1,), like.dtype) for like in (ids, ones))
+    batch: Any = (ids, ones, entity, ids, importance, ids)
+    task = jax.eval_shape(lambda: forward(take, Batch(*map(jnp.zeros_like, batch)), config))
+    targets = sizes.categories if config.model == "classifier" else sizes.words
+    return shapes | {"output": (targets, task.hidden.shape[-1])}
+
+
+def init(key: PRNGKeyArray, config: Config, sizes: Sizes) -> Params:
+    """Input rows from `U(-0.5, 0.5) / sqrt(dim)` (eq. 3.18), and output rows at zero.
+
+    The classifier runs the other way round: inputs at zero, and `category_codes` as outputs.
+    """
+    shapes = table_shapes(config, sizes)
+    if config.model == "classifier":
+        return {"word": jnp.zeros(shapes["word"]), "output": category_codes(key, *shapes["output"])}
+    bound = 0.5 / config.dim**0.5
+    return {
+        name: jnp.zeros(shape)
+        if name == "output"
+        else jax.random.uniform(jax.random.fold_in(key, index), shape, minval=-bound, maxval=bound)
+        for index, (name, shape) in enumerate(sorted(shapes.items()))
+    }
+
+
+def category_codes(key: PRNGKeyArray, count: int, dim: int) -> Float[Array, "count dim"]:
+    """Unit vectors: the axes for as many categories as there are axes, then random corners."""
+    if count <= dim:
+        return jnp.eye(count, dim)
+    corners = jax.random.rademacher(key, (count - dim, dim), float) / dim**0.5
+    return jnp.concatenate([jnp.eye(dim), corners])

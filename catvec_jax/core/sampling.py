@@ -1,0 +1,131 @@
+"""Every random choice of a step: subsampling, windows and negatives."""
+
+import math
+import zlib
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Real, UInt32
+
+from catvec_jax.core.types import PAD, Batch, Chunk, Config, Tree
+
+CANDIDATES = 1024
+"""Up to this many categories, the softmax scores them all."""
+
+
+class Noise(NamedTuple):
+    """What sampling knows of the targets."""
+
+    accept: Float[ArrayLike, " targets"]
+    alias: Int[ArrayLike, " targets"]
+    """Walker's alias table: draw a row evenly, then keep it with `accept` or take its `alias`."""
+    keep: Float[ArrayLike, " targets"] | None = None
+    tree: Tree | None = None
+
+
+def noise_probabilities(counts: Real[np.ndarray, " words"]) -> Float[np.ndarray, " words"]:
+    """The distribution of negatives: in proportion to `count^0.75`."""
+    power = np.asarray(counts, np.float64) ** 0.75
+    return power / power.sum()
+
+
+def keep_probabilities(
+    counts: Real[np.ndarray, " words"], subsample: float
+) -> Float[np.ndarray, " words"]:
+    """`min(1, sqrt(t/f) + t/f)` for a word of relative frequency `f`."""
+    ratio = subsample * np.sum(counts) / np.maximum(counts, 1e-30)
+    return np.minimum(1, np.sqrt(ratio) + ratio)
+
+
+def make_noise(
+    counts: Real[np.ndarray, " targets"], subsample: float = 0.0, tree: Tree | None = None
+) -> Noise:
+    """Prepare sampling from the targets' counts. Hierarchical softmax needs `huffman(counts)`."""
+    height = noise_probabilities(counts) * len(counts)
+    accept, alias = np.ones(len(counts)), np.arange(len(counts), dtype=np.int32)
+    short, tall = np.flatnonzero(height < 1), np.flatnonzero(height >= 1)
+    if len(short) and len(tall):
+        # Lay the short columns' gaps and the tall columns' excesses along one line. A gap is
+        # filled by the column whose excess covers its start, and a tall column that gives too
+        # much is refilled by the next.
+        gaps = np.concatenate([[0], np.cumsum(1 - height[short])])
+        excess = np.cumsum(height[tall] - 1)
+        donor = np.minimum(np.searchsorted(excess, gaps[:-1], side="right"), len(tall) - 1)
+        accept[short], alias[short] = height[short], tall[donor]
+        given = gaps[np.minimum(np.searchsorted(gaps, excess[:-1]), len(short))]
+        accept[tall[:-1]], alias[tall[:-1]] = 1 - (given - excess[:-1]), tall[1:]
+    keep = keep_probabilities(counts, subsample).astype(np.float32) if subsample else None
+    return Noise(accept.astype(np.float32), alias, keep, tree)
+
+
+def draw_negatives(key: PRNGKeyArray, noise: Noise, shape: tuple[int, ...]) -> Int[Array, "*shape"]:
+    """Independent draws from `noise_probabilities`."""
+    accept, alias = jnp.asarray(noise.accept), jnp.asarray(noise.alias)
+    row = _below(key, "row", shape, len(alias))
+    return jnp.where(_uniform(key, "accept", shape) < accept[row], row, alias[row])
+
+
+def sample(key: PRNGKeyArray, chunk: Chunk, noise: Noise, config: Config) -> Batch:
+    """Make a chunk's random choices."""
+    words, weights, entity, categories, importance = map(jnp.asarray, chunk[:5])
+    if noise.keep is not None:
+        words, weights = _subsample(key, words, weights, jnp.asarray(noise.keep))
+    shortest = 1 if config.shrink else config.window
+    reach = shortest + _below(key, "reach", words.shape, config.window - shortest + 1)
+    if config.model == "classifier" and config.output != "neg":
+        negatives = _candidates(key, chunk, noise)
+    else:
+        shape = config.shared or (*words.shape, config.negatives)
+        negatives = draw_negatives(key, noise, shape)
+    return Batch(words, weights, entity, categories, importance, reach, negatives, noise.tree)
+
+
+def _subsample(
+    key: PRNGKeyArray,
+    words: Int[Array, "strips width"],
+    weights: Float[Array, "strips width"],
+    keep: Float[Array, " words"],
+) -> tuple[Int[Array, "strips width"], Float[Array, "strips width"]]:
+    """Drop frequent words and close the gaps, so that windows reach over them."""
+    kept = _uniform(key, "keep", words.shape) < keep.at[words].get(mode="fill", fill_value=0)
+    place = jnp.arange(len(words))[:, None], jnp.where(kept, jnp.cumsum(kept, axis=1) - 1, PAD)
+    return (
+        jnp.full_like(words, PAD).at[place].set(words, mode="drop"),
+        jnp.zeros_like(weights).at[place].set(weights, mode="drop"),
+    )
+
+
+def _candidates(key: PRNGKeyArray, chunk: Chunk, noise: Noise) -> Int[Array, " candidates"]:
+    """All categories if they are few; else the chunk's own and its rivals, filled up at random."""
+    count = np.shape(noise.alias)[0]
+    if count <= CANDIDATES:
+        return jnp.arange(count, dtype=jnp.int32)
+    named = [jnp.ravel(ids) for ids in (chunk.categories, chunk.rivals) if ids is not None]
+    draws = max(CANDIDATES - sum(map(len, named)), CANDIDATES // 4)
+    ids = jnp.sort(jnp.concatenate([*named, draw_negatives(key, noise, (draws,))]))
+    return jnp.where(jnp.diff(ids, prepend=-1) == 0, PAD, ids)
+
+
+def _bits(key: PRNGKeyArray, stream: str, shape: tuple[int, ...]) -> UInt32[Array, "*shape"]:
+    """Random bits: MurmurHash3's finaliser over a counter, once for each word of the key.
+
+    It fuses with its neighbours. `jax.random` is a loop of its own on a CPU, which took a fifth
+    of a step's time and much of its compilation.
+    """
+    bits = jnp.arange(math.prod(shape), dtype=jnp.uint32) + np.uint32(zlib.crc32(stream.encode()))
+    for word in jax.random.key_data(key):
+        bits = bits * np.uint32(0x9E3779B9) + word
+        bits = (bits ^ bits >> 16) * np.uint32(0x85EBCA6B)
+        bits = (bits ^ bits >> 13) * np.uint32(0xC2B2AE35)
+        bits ^= bits >> 16
+    return bits.reshape(shape)
+
+
+def _below(key: PRNGKeyArray, stream: str, shape: tuple[int, ...], n: int) -> Int[Array, "*shape"]:
+    return (_bits(key, stream, shape) % n).astype(jnp.int32)
+
+
+def _uniform(key: PRNGKeyArray, stream: str, shape: tuple[int, ...]) -> Float[Array, "*shape"]:
+    return (_bits(key, stream, shape) >> 8) * 2.0**-24

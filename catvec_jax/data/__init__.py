@@ -1,0 +1,1 @@
+"""Files, text and ids. Nothing here imports JAX."""

@@ -1,0 +1,19 @@
+"""Which columns of a table mean what."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns to read. A model remembers them."""
+
+    text: tuple[str, ...] = ("text",)
+    """Joined in this order, with a line break between."""
+    category: str | None = "category"
+    id: str | None = None
+    """Names a row. `None` takes a column called `id` if there is one."""
+    entity: str | None = None
+    lang: str | None = None
+    weight: str | None = None
+    category_separator: str | None = None
+    """Splits a cell that holds several categories. A list in a cell is always several."""

@@ -1,0 +1,1 @@
+"""A float64 NumPy twin of the core."""
