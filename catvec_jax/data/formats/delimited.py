@@ -1,0 +1,168 @@
+"""CSV, TSV and their kin."""
+
+import csv
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from catvec_jax.data import limits
+from catvec_jax.data.formats import formulas, grid
+from catvec_jax.data.formats.streams import split_lines
+from catvec_jax.data.table import Table
+from catvec_jax.errors import CatvecError
+
+log = logging.getLogger(__name__)
+
+SEPARATORS = ",\t;|"
+_NO_SEPARATOR = "\x1f"  # for a file of one column, whose commas are text
+
+
+@dataclass(frozen=True)
+class _Layout:
+    separator: str
+    padded: bool
+    """Whether a space follows each separator."""
+    header: list[str]
+    header_end: int
+    """The number of the header's last line."""
+
+
+class _Lines:
+    """Feeds lines to a reader, and keeps those of the rows not yet handed on."""
+
+    def __init__(self, batches: Iterable[list[str]], skipped: int) -> None:
+        self.batches = batches
+        self.kept: list[str] = []
+        self.first = skipped + 1
+
+    def __iter__(self) -> Iterator[str]:
+        return chain.from_iterable(map(self._keep, self.batches))
+
+    def _keep(self, batch: list[str]) -> list[str]:
+        self.kept += batch
+        return batch
+
+    def release(self, count: int) -> list[str]:
+        released, self.kept = self.kept[:count], self.kept[count:]
+        self.first += count
+        return released
+
+
+def read_delimited(texts: Iterable[str], name: str, wanted: Sequence[str]) -> Iterator[Table]:
+    """The rows under the header, whatever the separator."""
+    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_CHARACTERS))
+    batches = split_lines(texts, name)
+    head: list[str] = []
+    for batch in batches:
+        head += batch
+        if len(head) >= grid.HEADER_ROWS or sum(map(len, head)) > limits.BLOCK_CHARACTERS:
+            break
+    layout = _find_layout(head, wanted)
+    grid.check_width(len(layout.header), name)
+    lines = _Lines(chain([head[layout.header_end :]], batches), layout.header_end)
+    warned = False
+    for rows, starts, raw, first in _parse(lines, layout, name):
+        if len(raw) > len(rows) and not warned:
+            warned = _warn_of_swallowed_rows(raw, starts, first, layout, name)
+        if formulas.GUARDED.search("".join(raw)):
+            rows = list(map(formulas.unguard, rows))
+        yield from grid.from_rows(layout.header, rows, starts, name, "line")
+
+
+def _find_layout(head: list[str], wanted: Sequence[str]) -> _Layout:
+    """Try each separator, and keep the one that finds the wanted names and even rows."""
+    best = None
+    for separator in SEPARATORS:
+        rows, ends = [], []
+        reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
+        with suppress(csv.Error):  # reported with its line when the rows are read
+            for row in islice(reader, grid.HEADER_ROWS):
+                rows.append(row[: limits.MAX_COLUMNS + 1])
+                ends.append(reader.line_num)
+        rows, ends = rows or [[]], ends or [0]
+        hits, at = grid.find_header(rows, wanted)
+        width = len(rows[at])
+        even = sum(len(row) == width for row in rows[at:]) if width > 1 else 0
+        score = (hits, -at if hits else 0, even, width)
+        if best is None or score > best[0]:
+            best = score, separator, rows[at], ends[at]
+    assert best is not None
+    _, separator, header, end = best
+    if len(header) <= 1:
+        return _Layout(_NO_SEPARATOR, False, formulas.unguard(header), end)
+    padded = head[end - 1].count(separator + " ") >= len(header) - 1
+    return _Layout(separator, padded, formulas.unguard(header), end)
+
+
+def _parse(
+    lines: _Lines, layout: _Layout, name: str
+) -> Iterator[tuple[list[list[str]], list[int], list[str], int]]:
+    """Blocks of rows, the line each starts on, the block's lines and the first one's number."""
+    reader = csv.reader(
+        lines, delimiter=layout.separator, skipinitialspace=layout.padded, strict=True
+    )
+    offset = start = lines.first
+    finished = False
+    while not finished:
+        rows, starts, stop = [], [], 0
+        while not finished and (not rows or start < stop):
+            try:
+                for row in reader:
+                    rows.append(row)
+                    starts.append(start)
+                    start = offset + reader.line_num
+                    stop = stop or lines.first + min(len(lines.kept), limits.BLOCK_ROWS)
+                    if start >= stop:
+                        break
+                else:
+                    finished = True
+            except csv.Error as error:
+                end = offset + reader.line_num
+                broken = lines.kept[start - lines.first : end - lines.first]
+                rows.append(_mend(broken, layout, error, f"{name}, line {start}"))
+                starts.append(start)
+                start = end
+        first = lines.first
+        yield rows, starts, lines.release(start - first), first
+
+
+def _mend(broken: list[str], layout: _Layout, error: csv.Error, place: str) -> list[str]:
+    """Read a line whose quotes are part of the text, as in `"Best" pan`, or say what is wrong."""
+    if "limit" in str(error):
+        raise CatvecError(
+            f"{place}: a cell is longer than the limit of {limits.MAX_CHARACTERS:,} characters. "
+            "Close the quote if one is open, or shorten the cell."
+        ) from error
+    if len(broken) == 1 and "expected after" in str(error):
+        cells = broken[0].rstrip("\r\n").split(layout.separator)
+        if len(cells) == len(layout.header):
+            return list(map(_unquote, cells))
+    raise CatvecError(
+        f"{place}: a quote opens in {broken[0].strip()[:80]!r} and is not closed at the end of "
+        'a cell. Close it, and write a quote inside a quoted cell twice ("24"" screen").'
+    ) from error
+
+
+def _unquote(cell: str) -> str:
+    bare = cell.strip()
+    return bare[1:-1].replace('""', '"') if len(bare) > 1 and bare[0] == bare[-1] == '"' else cell
+
+
+def _warn_of_swallowed_rows(
+    raw: list[str], starts: list[int], first: int, layout: _Layout, name: str
+) -> bool:
+    """Warn if a cell of several lines reads as whole rows, as when two stray quotes pair up."""
+    gaps = len(layout.header) - 1
+    for start, end in zip(starts, [*starts[1:], first + len(raw)], strict=True):
+        if end - start > 1 and gaps:
+            lines = [line for line in raw[start - first : end - first] if line.strip()]
+            if all(line.count(layout.separator) == gaps for line in lines):
+                log.warning(
+                    "%s, lines %d to %d were read as one row, because a quote opens on the first "
+                    "and closes on the last. If they are separate rows, close the quote.",
+                    *(name, start, end - 1),
+                )
+                return True
+    return False

@@ -1,0 +1,33 @@
+"""pandas, polars and Arrow frames, recognised without importing any of them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from catvec_jax.data import limits
+from catvec_jax.data.formats.grid import column_names
+from catvec_jax.data.table import Table
+
+
+def is_frame(source: object) -> bool:
+    """Whether `source` has named columns."""
+    return (hasattr(type(source), "columns") and hasattr(type(source), "schema")) or (
+        hasattr(source, "iloc") and hasattr(type(source), "columns")
+    )
+
+
+def read_frame(frame: Any) -> Iterator[Table]:
+    """The rows of a frame, with `None` for each missing value."""
+    if hasattr(type(frame), "collect"):
+        frame = frame.collect()
+    pandas, arrow = hasattr(type(frame), "iloc"), hasattr(type(frame), "column_names")
+    names = column_names(list(frame.column_names if arrow else frame.columns))
+    step = limits.block_rows(len(names))
+    for start in range(0, len(frame), step):
+        if pandas:
+            part = frame.iloc[start : start + step]
+            cells = [c.to_numpy(dtype=object, na_value=None).tolist() for _, c in part.items()]
+        else:
+            part = frame.slice(start, step)
+            cells = [c.to_pylist() for c in part.columns] if arrow else [c.to_list() for c in part]
+        numbers = range(start + 1, start + 1 + len(part))
+        yield Table(dict(zip(names, cells, strict=True)), "the data frame", numbers)

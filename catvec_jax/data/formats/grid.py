@@ -1,0 +1,80 @@
+"""Rows of cells under a header, as in CSV files and spreadsheets."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import compress, zip_longest
+from typing import Any
+
+from catvec_jax.data import limits
+from catvec_jax.data.table import Table, fold, free_names
+from catvec_jax.errors import CatvecError
+
+HEADER_ROWS = 100
+"""How far down a header is looked for."""
+
+
+def is_filled(cell: Any) -> bool:
+    """Whether a cell holds more than space."""
+    return bool(cell.strip()) if isinstance(cell, str) else cell is not None
+
+
+def find_header(rows: Sequence[Sequence[Any]], wanted: Sequence[str]) -> tuple[int, int]:
+    """How many of the `wanted` names the header has, and its index among `rows`.
+
+    The header is the first row with the most of them or, when no row has any, the first that is
+    more than half as full as most rows. What stands above it is a title.
+    """
+    keys = set(map(fold, wanted))
+    hits = [len(keys & {fold(c) for c in row if len(str(c)) < 500}) for row in rows if keys]
+    if any(hits):
+        return max(hits), hits.index(max(hits))
+    filled = [sum(map(is_filled, row)) for row in rows]
+    counts = Counter(filter(None, filled))
+    usual = max(counts, key=lambda n: (counts[n], n), default=0)
+    return 0, next((i for i, n in enumerate(filled) if 2 * n > usual), 0)
+
+
+def check_width(width: int, place: str) -> None:
+    """Refuse more columns than a spreadsheet holds."""
+    if width > limits.MAX_COLUMNS:
+        raise CatvecError(
+            f"{place} has {width:,} columns, and the limit is {limits.MAX_COLUMNS:,}. "
+            "Keep only the columns that you need."
+        )
+
+
+def column_names(header: Sequence[Any]) -> list[str]:
+    """The header's spellings, with a name for each column that has none or repeats one."""
+    names = [str(c) if is_filled(c) else f"column_{i + 1}" for i, c in enumerate(header)]
+    first = {name: i for i, name in reversed(list(enumerate(names)))}
+    repeats = [i for i, name in enumerate(names) if first[name] != i]
+    for i, name in zip(repeats, free_names((names[i] for i in repeats), first), strict=True):
+        names[i] = name
+    return names
+
+
+def from_rows(
+    header: Sequence[Any], rows: list[list[Any]], numbers: Sequence[int], source: str, unit: str
+) -> Iterator[Table]:
+    """Tables of the rows that are not blank. Short rows are padded, and long ones kept whole."""
+    if not all(rows) or not all(is_filled(c) for c in {row[0] for row in rows}):
+        keep = [any(map(is_filled, row)) for row in rows]
+        rows, numbers = list(compress(rows, keep)), list(compress(numbers, keep))
+    if not rows:
+        return
+    widths = list(map(len, rows))
+    width = max(*widths, len(header))
+    if width > len(header):
+        check_width(width, f"{source}, {unit} {numbers[widths.index(width)]}")
+    header = [*header, *[""] * (width - len(header))]
+    names, step = column_names(header), limits.block_rows(width)
+    for start in range(0, len(rows), step):
+        part = rows[start : start + step]
+        cells = list(map(list, zip_longest(*part, fillvalue="")))
+        cells += [[""] * len(part) for _ in range(width - len(cells))]
+        columns = {
+            name: column
+            for name, title, column in zip(names, header, cells, strict=True)
+            if is_filled(title) or any(map(is_filled, column))
+        }
+        yield Table(columns, source, numbers[start : start + step], unit)

@@ -1,0 +1,200 @@
+"""From any source to blocks of texts with their categories."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import chain, groupby, islice
+from typing import Any
+
+from catvec_jax.data import cells, limits
+from catvec_jax.data.columns import Columns
+from catvec_jax.data.formats.frames import is_frame
+from catvec_jax.data.tables import Table, read_tables
+from catvec_jax.errors import CatvecError, not_one_of
+
+
+@dataclass(frozen=True, repr=False)
+class Records:
+    """A block of rows, held by column."""
+
+    texts: list[str | tuple[str, ...]]
+    """Without HTML. A tuple is ready-made tokens, and "" a missing text."""
+    categories: list[tuple[str | int, ...]]
+    ids: list[str] | None = None
+    entities: list[str] | None = None
+    langs: list[str] | None = None
+    weights: list[float] | None = None
+    table: Table | None = None
+    """The rows as they were given, for writing them back."""
+    start: int = 0
+    """How many rows came before this block, where there is no table to say."""
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __repr__(self) -> str:
+        return f"Records({len(self)} rows)"
+
+    def place(self, i: int) -> str:
+        """Where row `i` came from."""
+        return f"text {self.start + i + 1}" if self.table is None else self.table.place(i)
+
+
+def read_records(
+    source: Any,
+    columns: Columns = Columns(),  # noqa: B008
+    *,
+    categories: Any = None,
+    ids: Any = None,
+    entities: Any = None,
+    langs: Any = None,
+    weights: Any = None,
+    need_category: bool = False,
+    format: str | None = None,
+    encoding: str | None = None,
+) -> Iterator[Records]:
+    """Every row of `source` that is not blank, in order, a block at a time.
+
+    Args:
+        source: A `Path` or several, a frame, dicts, `Records`, or texts or token lists.
+            A string is one text, never a path.
+        columns: Which columns of a table to read.
+        categories: One for each row, in place of a column. So are `ids`, `entities`, `langs`
+            and `weights`. Each is consumed once.
+        need_category: Whether a table without the category column is an error.
+        format: See `read_tables`.
+        encoding: See `read_tables`.
+    """
+    given = {
+        "categories": categories,
+        "ids": ids,
+        "entities": entities,
+        "langs": langs,
+        "weights": weights,
+    }
+    given = {name: values for name, values in given.items() if values is not None}
+    if isinstance(source, str | bytes) and isinstance(categories, list | tuple | set):
+        one = len(categories) == 1
+        given["categories"] = categories if one else [categories]
+    replaced = {"categories": "category", "entities": "entity", "langs": "lang"}
+    replaced |= {"ids": "id", "weights": "weight"}
+    unread: dict[str, Any] = {replaced[name]: None for name in given}
+    blocks = _blocks(source, replace(columns, **unread), need_category, format, encoding)
+    return _beside(blocks, given, columns.category_separator) if given else blocks
+
+
+def _blocks(
+    source: Any, columns: Columns, need_category: bool, format: str | None, encoding: str | None
+) -> Iterator[Records]:
+    if not is_frame(source):
+        if isinstance(source, str | bytes | os.PathLike | Mapping | Records):
+            source = [source]
+        items = _iterate(source, "texts")
+        head = list(islice(items, 1))
+        source = chain(head, items)
+        if head and isinstance(head[0], Records):
+            yield from source
+            return
+        if not head or not isinstance(head[0], os.PathLike | Mapping):
+            yield from _from_texts(source)
+            return
+    named = [columns.category, columns.id, columns.entity, columns.lang, columns.weight]
+    wanted = [*columns.text, *filter(None, named)]
+    tables = read_tables(source, wanted, format, encoding)
+    for _, of_one_source in groupby(tables, lambda table: table.source):
+        yield from _from_tables(of_one_source, columns, need_category)
+
+
+def _iterate(values: Any, what: str) -> Iterator[Any]:
+    """Iterate over Python values. Arrays and series give theirs far faster in bulk."""
+    if hasattr(values, "to_pylist"):
+        return iter(values.to_pylist())
+    if getattr(values, "ndim", 0) == 1 and hasattr(values, "tolist"):
+        return iter(values.tolist())
+    try:
+        return iter(values)
+    except TypeError:
+        raise CatvecError(f"The {what} are {values!r}, where a list is needed.") from None
+
+
+def _from_texts(texts: Iterator[Any]) -> Iterator[Records]:
+    start = 0
+    while block := list(islice(texts, limits.BLOCK_ROWS)):
+        empty = Records([], [()] * len(block), start=start)
+        yield replace(empty, texts=cells.texts([block], empty.place))
+        start += len(block)
+
+
+def _from_tables(
+    tables: Iterable[Table], columns: Columns, need_category: bool
+) -> Iterator[Records]:
+    """Where rows name their own columns, one is missing only if no row of the source has it."""
+    needed = [*columns.text, columns.id, columns.entity, columns.lang, columns.weight]
+    needed.append(columns.category if need_category else None)
+    missing = [name for name in needed if name is not None]
+    known: dict[str, None] = {}
+    for table in tables:
+        known |= dict.fromkeys(table.columns)
+        missing = [name for name in missing if table.find(name) is None]
+        if missing and (not table.keyed or set(columns.text) <= set(missing)):
+            break
+        yield _from_table(table, columns)
+    if missing and (known or "table" in locals()):
+        raise CatvecError(f"{table.source}: {not_one_of('column', missing[0], known)}")
+
+
+def _from_table(table: Table, columns: Columns) -> Records:
+    def column(name: str | None) -> list[Any]:
+        return (None if name is None else table.find(name)) or [None] * len(table)
+
+    def names(name: str | None, what: str) -> list[str] | None:
+        return None if name is None else cells.names(column(name), what, table.place)
+
+    weighted = columns.weight is not None
+    return Records(
+        texts=cells.texts(list(map(column, columns.text)), table.place),
+        categories=cells.categories(
+            column(columns.category), columns.category_separator, table.place
+        ),
+        ids=names(columns.id or ("id" if table.find("id") else None), "id"),
+        entities=names(columns.entity, "entity"),
+        langs=names(columns.lang, "language"),
+        weights=cells.weights(column(columns.weight), table.place) if weighted else None,
+        table=table,
+    )
+
+
+def _beside(
+    blocks: Iterable[Records], given: dict[str, Any], separator: str | None
+) -> Iterator[Records]:
+    """Fill the blocks' fields from lists that run beside the texts."""
+    streams = {
+        name: _iterate([values] if _is_single(values) else values, name)
+        for name, values in given.items()
+    }
+    count = 0
+    for block in blocks:
+        fields: dict[str, Any] = {}
+        for name, stream in streams.items():
+            values = list(islice(stream, len(block)))
+            if len(values) < len(block):
+                raise _unequal(f"more texts than the {count + len(values):,} {name}")
+            if name == "categories":
+                fields[name] = cells.categories(values, separator, block.place)
+            elif name == "weights":
+                fields[name] = cells.weights(values, block.place)
+            else:
+                fields[name] = cells.names(values, f"entry of {name}", block.place)
+        count += len(block)
+        yield replace(block, **fields)
+    for name, stream in streams.items():
+        if list(islice(stream, 1)):
+            raise _unequal(f"more {name} than the {count:,} texts")
+
+
+def _is_single(value: Any) -> bool:
+    return isinstance(value, str | bytes) or not isinstance(value, Iterable)
+
+
+def _unequal(what: str) -> CatvecError:
+    return CatvecError(f"There are {what}. Give one for each text.")

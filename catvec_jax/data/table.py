@@ -1,0 +1,84 @@
+"""A block of rows, held by column."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+
+def fold(name: object) -> str:
+    """A column name without what people vary: case, width, spaces and underscores."""
+    plain = unicodedata.normalize("NFKC", str(name)).casefold()
+    plain = plain.replace("\u0307", "").replace("ı", "i")  # Turkish capitals
+    return "".join(plain.replace("_", " ").replace("\ufeff", "").replace("\u200b", "").split())
+
+
+def free_names(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+    """`names`, with `_2`, `_3`... after any that is taken or repeated."""
+    used = set(map(fold, taken))
+    last: dict[str, int] = {}
+    chosen = []
+    for name in names:
+        free = name
+        while fold(free) in used:
+            last[name] = last.get(name, 1) + 1
+            free = f"{name}_{last[name]}"
+        used.add(fold(free))
+        chosen.append(free)
+    return chosen
+
+
+@dataclass(frozen=True, repr=False)
+class Table:
+    """Rows with their header spellings and cell values as given, and where each came from."""
+
+    columns: dict[str, list[Any]]
+    source: str = "the input"
+    numbers: Sequence[int] | None = None
+    """Each row's number in the source. `None` counts from 1."""
+    unit: str = "row"
+    """What `numbers` count."""
+    keyed: bool = False
+    """Whether each row names its own columns, so that another block may have others."""
+    added: dict[str, str] = field(default_factory=dict)
+    """For each column from `with_columns`, the name that was asked for."""
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), self.numbers or ()))
+
+    def __repr__(self) -> str:
+        return f"Table({len(self)} rows of {self.source}, columns={list(self.columns)})"
+
+    def place(self, i: int) -> str:
+        """Where row `i` came from, such as `shop.csv, line 12`."""
+        return f"{self.source}, {self.unit} {i + 1 if self.numbers is None else self.numbers[i]}"
+
+    def find(self, name: str) -> list[Any] | None:
+        """The cells of the column called `name`, whatever its case and spaces."""
+        key = fold(name)
+        spellings = sorted((c for c in self.columns if fold(c) == key), key=lambda c: c != name)
+        if not spellings:
+            return None
+        cells = self.columns[spellings[0]]
+        for other in spellings[1:] if self.keyed else ():
+            cells = [b if a is None else a for a, b in zip(cells, self.columns[other], strict=True)]
+        return cells
+
+    def with_columns(self, new: dict[str, list[Any]]) -> "Table":
+        """This table and more columns. A name that is taken gets `_2`, `_3`... after it."""
+        columns, added = dict(self.columns), dict(self.added)
+        for free, (name, cells) in zip(free_names(new, self.columns), new.items(), strict=True):
+            if self.columns and len(cells) != len(self):
+                raise ValueError(f"Column {name!r} has {len(cells)} cells for {len(self)} rows.")
+            columns[free], added[free] = list(cells), name
+        return replace(self, columns=columns, added=added)
+
+    def take(self, indices: Iterable[int]) -> "Table":
+        """The rows at `indices`, in that order."""
+        chosen = list(map(int, indices))
+        numbers = range(1, len(self) + 1) if self.numbers is None else self.numbers
+        return replace(
+            self,
+            columns={name: [cells[i] for i in chosen] for name, cells in self.columns.items()},
+            numbers=[numbers[i] for i in chosen],
+        )
