@@ -55,7 +55,7 @@ def _string(value: Any, what: str, place: Place, i: int) -> str:
     return "" if value is None else str(value)
 
 
-def _whole(strings: list[str]) -> list[str]:
+def whole(strings: list[str]) -> list[str]:
     """Replace halves of characters, which JSON can hold and UTF-8 cannot."""
     try:
         "".join(strings).encode()
@@ -70,7 +70,7 @@ def _strings(cells: list[Any], what: str, place: Place) -> list[str]:
         return list(map(str, cells))
     if kinds != {str}:
         cells = [c if type(c) is str else _string(c, what, place, i) for i, c in enumerate(cells)]
-    return _whole(cells)
+    return whole(cells)
 
 
 def names(cells: list[Any], what: str, place: Place) -> list[str]:
@@ -132,7 +132,7 @@ def _categories(cell: Any, separator: str | None, place: Place, i: int) -> tuple
     elif not isinstance(cell, list | tuple):
         cell = cell.split(separator) if separator and isinstance(cell, str) else [cell]
     found = (
-        value if type(value) is int else _whole([_string(value, "category", place, i).strip()])[0]
+        value if type(value) is int else whole([_string(value, "category", place, i).strip()])[0]
         for value in map(_plain, cell)
     )
     return tuple(dict.fromkeys(value for value in found if value != ""))
