@@ -22,18 +22,21 @@ _TAG = re.compile(
     r"|<\?xml[^<>]*+>|<!\[CDATA\[|\]\]>",
     re.IGNORECASE,
 )
+_COLOUR = re.compile(r"\x1b\[[0-9;]*+m")
 _HIDDEN = re.compile(r"<!--|<(script|style)(?:\s[^<>]*+)?>", re.IGNORECASE)
-_ENTITY = re.compile(
-    r"&(?:amp;)*+(?:[a-zA-Z][a-zA-Z0-9]{1,31};|#\d{1,7};|#[xX][0-9a-fA-F]{1,6};|(?<=;))"
+_ENTITY = re.compile(  # feeds often escape twice: &amp;nbsp;
+    r"&(?:amp;)*+(?:[a-zA-Z][a-zA-Z0-9]{1,31};|#[0-9]{1,7};|#[xX][0-9a-fA-F]{1,6};|(?<=;))"
 )
 
 
 def strip_markup(text: str) -> str:
-    """`text` without tags, comments, scripts and styles, and with entities as characters.
+    """`text` without tags, comments, scripts, styles and colour codes, and with entities decoded.
 
     Only HTML's own tags go, and others that close or have attributes: `a < b`, `<5 kg` and
     `<name@example.com>` stay.
     """
+    if "\x1b" in text:
+        text = _COLOUR.sub("", text)
     if "&" in text:
         text = _ENTITY.sub(_character, text)
     if "<" in text:

@@ -138,8 +138,9 @@ def _from_tables(
         missing = [name for name in missing if table.find(name) is None]
         if missing and (not table.keyed or set(columns.text) <= set(missing)):
             break
-        yield _from_table(table, columns)
-    if missing and (known or "table" in locals()):
+        if len(table):
+            yield _from_table(table, columns)
+    if missing:
         raise CatvecError(f"{table.source}: {not_one_of('column', missing[0], known)}")
 
 

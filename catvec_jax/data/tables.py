@@ -14,7 +14,7 @@ from catvec_jax.data.formats import streams
 from catvec_jax.data.formats.delimited import read_delimited
 from catvec_jax.data.formats.frames import is_frame, read_frame
 from catvec_jax.data.formats.labelled import LABEL, read_category2vec, read_fasttext
-from catvec_jax.data.formats.objects import from_dicts, read_json, read_json_lines
+from catvec_jax.data.formats.objects import from_dicts, read_json, read_json_lines, unwrapped
 from catvec_jax.data.formats.parquet import read_parquet
 from catvec_jax.data.table import Table
 from catvec_jax.errors import CatvecError, not_one_of
@@ -28,6 +28,8 @@ def read_tables(
     source: Any, wanted: Sequence[str] = (), format: str | None = None, encoding: str | None = None
 ) -> Iterator[Table]:
     """The rows of `source` in order, a block at a time. Blank lines are left out.
+
+    A file with a header and no rows gives one empty table.
 
     Args:
         source: A path (`-` is standard input), several paths, a frame, or dicts.
@@ -44,9 +46,21 @@ def read_tables(
     head = list(islice(items, 1))
     if head and isinstance(head[0], str | os.PathLike):
         for path in chain(head, items):
-            yield from _read_file(Path(path), wanted, format, encoding)
+            yield from _without_empty(_read_file(Path(path), wanted, format, encoding))
     else:
         yield from _read_dicts(chain(head, items))
+
+
+def _without_empty(tables: Iterable[Table]) -> Iterator[Table]:
+    """The tables that have rows or, if none has, one that still names the columns."""
+    last = None
+    for table in tables:
+        if len(table):
+            yield table
+        if len(table) or last is None:
+            last = table
+    if last is not None and last.columns and not len(last):
+        yield last
 
 
 def _read_dicts(rows: Iterator[Any]) -> Iterator[Table]:
@@ -110,9 +124,9 @@ def _read_text(
     texts = chain([head], texts)
     match format or _text_format(head, name):
         case "jsonl":
-            return read_json_lines(texts, name)
+            return unwrapped(read_json_lines(texts, name), wanted)
         case "json":
-            return read_json(texts, name)
+            return unwrapped(read_json(texts, name), wanted)
         case "fasttext":
             return read_fasttext(texts, name)
         case "category2vec":

@@ -60,7 +60,7 @@ def read_delimited(texts: Iterable[str], name: str, wanted: Sequence[str]) -> It
         if len(head) >= grid.HEADER_ROWS or sum(map(len, head)) > limits.BLOCK_CHARACTERS:
             break
     layout = _find_layout(head, wanted)
-    grid.check_width(len(layout.header), name)
+    yield grid.no_rows(layout.header, name)
     lines = _Lines(chain([head[layout.header_end :]], batches), layout.header_end)
     warned = False
     for rows, starts, raw, first in _parse(lines, layout, name):

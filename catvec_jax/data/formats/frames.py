@@ -10,9 +10,8 @@ from catvec_jax.data.table import Table
 
 def is_frame(source: object) -> bool:
     """Whether `source` has named columns."""
-    return (hasattr(type(source), "columns") and hasattr(type(source), "schema")) or (
-        hasattr(source, "iloc") and hasattr(type(source), "columns")
-    )
+    kind = type(source)  # asking the object itself can run a lazy query, or find a row's label
+    return hasattr(kind, "columns") and (hasattr(kind, "iloc") or hasattr(kind, "schema"))
 
 
 def read_frame(frame: Any) -> Iterator[Table]:

@@ -53,6 +53,13 @@ def column_names(header: Sequence[Any]) -> list[str]:
     return names
 
 
+def no_rows(header: Sequence[Any], source: str) -> Table:
+    """A table of the header alone, which says what the columns are even if no row follows."""
+    check_width(len(header), source)
+    named = zip(column_names(header), header, strict=True)
+    return Table({name: [] for name, title in named if is_filled(title)}, source)
+
+
 def from_rows(
     header: Sequence[Any], rows: list[list[Any]], numbers: Sequence[int], source: str, unit: str
 ) -> Iterator[Table]:

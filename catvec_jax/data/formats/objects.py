@@ -115,6 +115,23 @@ def _values(texts: Iterator[str], name: str) -> Iterator[tuple[Any, int, int]]:
             at = end
 
 
+def unwrapped(tables: Iterable[Table], wanted: Sequence[str]) -> Iterator[Table]:
+    """The rows inside `{"products": [...]}`, if the outer object lacks the first `wanted` key."""
+    first = 1
+    for table in tables:
+        lists = [cells for cells in table.columns.values() if _holds_rows(cells[0])]
+        if len(lists) != 1 or not wanted or table.find(wanted[0]):
+            yield table
+            continue
+        rows = [row for cell in lists[0] for row in (cell if type(cell) is list else [cell])]
+        yield from from_dicts(rows, range(first, first + len(rows)), table.source, "item")
+        first += len(rows)
+
+
+def _holds_rows(cell: Any) -> bool:
+    return type(cell) is list and bool(cell) and type(cell[0]) is dict
+
+
 def _broken(error: Exception, place: str, near: str) -> CatvecError:
     if isinstance(error, RecursionError):
         return _too_deep(place)

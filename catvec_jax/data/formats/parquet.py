@@ -4,9 +4,13 @@ from collections.abc import Iterator
 from typing import IO
 
 from catvec_jax.data import limits
-from catvec_jax.data.formats.grid import check_width, column_names
+from catvec_jax.data.formats.grid import column_names, no_rows
+from catvec_jax.data.formats.streams import check_ratio
 from catvec_jax.data.table import Table
 from catvec_jax.errors import CatvecError
+
+_BATCH_ROWS = 2048
+"""Few, because the sizes that a file states count a repeated long text only once."""
 
 
 def read_parquet(stream: IO[bytes], name: str) -> Iterator[Table]:
@@ -17,13 +21,14 @@ def read_parquet(stream: IO[bytes], name: str) -> Iterator[Table]:
     try:
         file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
         names = column_names(file.schema_arrow.names)
-        check_width(len(names), name)
+        yield no_rows(names, name)
         first = 1
         for index in range(file.num_row_groups):
             group = file.metadata.row_group(index)
+            packed = sum(group.column(i).total_compressed_size for i in range(group.num_columns))
+            check_ratio(name, packed, group.total_byte_size)
             fitting = limits.BLOCK_CHARACTERS * group.num_rows // max(group.total_byte_size, 1)
-            # Sizes are of encoded data: a repeated long text counts once, so batches stay small.
-            step = max(1, min(limits.block_rows(len(names)), fitting, 2048))
+            step = max(1, min(limits.block_rows(len(names)), fitting, _BATCH_ROWS))
             for batch in file.iter_batches(step, [index], use_threads=False):
                 cells = [column.to_pylist() for column in batch.columns]
                 numbers = range(first, first + len(batch))

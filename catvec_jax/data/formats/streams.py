@@ -3,12 +3,15 @@
 import codecs
 import gzip
 import io
+import logging
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import IO, Any, NoReturn
 
 from catvec_jax.data import limits
 from catvec_jax.errors import CatvecError
+
+log = logging.getLogger(__name__)
 
 PIECE = 1 << 20
 
@@ -40,12 +43,16 @@ def read_pieces(stream: IO[bytes], name: str) -> Iterator[bytes]:
     head = stream.read(2)
     raw: Any = _Resumed(head, stream)
     source = gzip.GzipFile(fileobj=raw, mode="rb") if head == b"\x1f\x8b" else raw
-    total = 0
+    total, held = 0, []
     try:
         while piece := source.read(PIECE):
             total += len(piece)
             check_ratio(name, raw.count, total)
-            yield piece
+            held.append(piece)
+            if total <= limits.MAX_RATIO * raw.count:  # or wait, so that a refusal comes at once
+                yield from held
+                held = []
+        yield from held
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise CatvecError(f"{name} is cut off or damaged ({error}). Copy it again.") from error
 
@@ -85,7 +92,9 @@ def _encoding_of(piece: bytes, name: str) -> str:
             return "utf-8"
     import chardet
 
-    if encoding := chardet.detect(piece, max_bytes=PIECE, prefer_superset=True)["encoding"]:
+    found = chardet.detect(piece, max_bytes=PIECE, prefer_superset=True)
+    if encoding := found["encoding"]:
+        log.info("%s is not UTF-8, and is read as %s.", name, encoding)
         return encoding
     raise CatvecError(
         f"{name} does not look like text. Save it as CSV, JSON Lines, Parquet or xlsx, "
