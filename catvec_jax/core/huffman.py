@@ -43,6 +43,8 @@ def huffman(counts: Real[np.ndarray, " words"]) -> Tree:
 
 def graft(tree: Tree, counts: Real[np.ndarray, " new_words"]) -> Tree:
     """Add words under a new root, on its +1 side. Old nodes keep their ids; the root's is last."""
+    if not len(counts):
+        return tree
     old, new = len(np.asarray(tree.nodes)), huffman(counts)
     root = old + len(counts) - 2
     depth = 1 + max(np.shape(tree.nodes)[1], np.shape(new.nodes)[1])

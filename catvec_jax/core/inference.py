@@ -16,7 +16,7 @@ def infer(
     tree: Tree | None,
     config: Config,
     texts: int,
-    rate: float = 1.0,
+    rate: Float[Array, ""] | float = 1.0,
 ) -> Float[Array, "texts vector"]:
     """The thesis's iterated fit, for any model that has an entity table.
 
@@ -27,6 +27,8 @@ def infer(
 
     Returns entity plus category, or `[entity; category]` under `concat`.
     """
+    if "entity" not in params:
+        raise ValueError(f"{config.model!r} has no entity row to fit. Use an ev- or cv- model.")
     own = [name for name in ("entity", "category") if name in params]
     frozen = tuple(name for name in params if name not in own)
     words, weights, text = map(jnp.asarray, chunk[:3])
@@ -40,7 +42,8 @@ def infer(
 
     def iterate(state: State, draws: Int[Array, " draws"]) -> tuple[State, None]:
         scale = 1 - state.step / len(negatives)
-        return step(state, batch._replace(negatives=draws[None]), scale)[0], None
+        shared = draws if config.output == "softmax" else draws[None]
+        return step(state, batch._replace(negatives=shared), scale)[0], None
 
     fitted = jax.lax.scan(iterate, start, negatives)[0].params
     parts = jnp.stack([fitted[name] for name in own], axis=1)

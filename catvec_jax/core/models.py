@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from catvec_jax.core.types import PAD, Batch, Config, ModelFn, Take, Task
+from catvec_jax.core.types import PAD, Batch, Config, ModelFn, Take, Task, resolve
 
 
 def dbow(take: Take, batch: Batch, config: Config, *, tables: tuple[str, ...]) -> Task:
@@ -69,8 +69,7 @@ def forward(take: Take, batch: Batch, config: Config) -> Task:
     chex.assert_rank([batch.words, batch.entity, batch.categories], [2, 1, 2])
     chex.assert_equal_shape([batch.words, batch.weights, batch.reach])
     chex.assert_equal_shape_prefix([batch.categories, batch.importance], 1)
-    model = MODELS[config.model] if isinstance(config.model, str) else config.model
-    return model(take, batch, config)
+    return resolve("model", config.model, MODELS)(take, batch, config)
 
 
 def _target_weights(batch: Batch) -> Float[Array, "strips width"]:

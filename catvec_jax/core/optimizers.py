@@ -28,7 +28,7 @@ def row_adagrad(rate: optax.ScalarOrSchedule, start: float = 1.0) -> optax.Gradi
 
 
 def adagrad(rate: optax.ScalarOrSchedule) -> optax.GradientTransformation:
-    """The thesis's AdaGrad, per dimension: `a += g²` from 0, then `w -= rate g / sqrt(a + 1e-6)`."""
+    """The thesis's AdaGrad, per dimension: `a += g²` from 0, `w -= rate g / sqrt(a + 1e-6)`."""
     return optax.adagrad(rate, initial_accumulator_value=0.0, eps=1e-6)
 
 
@@ -73,6 +73,8 @@ def update_rows(
     neither it nor its state moves. A transformation whose state is not laid out by row, such
     as Adafactor, sees the whole table instead, and costs as much.
     """
+    if not lookups:
+        return table, state
     ids = jnp.concatenate([some for some, _ in lookups])
     place = jnp.arange(len(ids), dtype=jnp.int32)
     slot = state.slot.at[ids].set(place, mode="drop")

@@ -70,14 +70,16 @@ def draw_negatives(key: PRNGKeyArray, noise: Noise, shape: tuple[int, ...]) -> I
 def sample(key: PRNGKeyArray, chunk: Chunk, noise: Noise, config: Config) -> Batch:
     """Make a chunk's random choices."""
     words, weights, entity, categories, importance = map(jnp.asarray, chunk[:5])
-    if noise.keep is not None:
+    classifier = config.model == "classifier"
+    if noise.keep is not None and not classifier:
         words, weights = _subsample(key, words, weights, jnp.asarray(noise.keep))
     shortest = 1 if config.shrink else config.window
     reach = shortest + _below(key, "reach", words.shape, config.window - shortest + 1)
-    if config.model == "classifier" and config.output != "neg":
-        negatives = _candidates(key, chunk, noise)
+    targets = categories if classifier else words
+    if config.output == "softmax" or (classifier and config.output != "neg"):
+        negatives = _candidates(key, targets, chunk.rivals, noise)
     else:
-        shape = config.shared or (*words.shape, config.negatives)
+        shape = config.shared or (*targets.shape, config.negatives)
         negatives = draw_negatives(key, noise, shape)
     return Batch(words, weights, entity, categories, importance, reach, negatives, noise.tree)
 
@@ -97,12 +99,17 @@ def _subsample(
     )
 
 
-def _candidates(key: PRNGKeyArray, chunk: Chunk, noise: Noise) -> Int[Array, " candidates"]:
-    """All categories if they are few; else the chunk's own and its rivals, filled up at random."""
+def _candidates(
+    key: PRNGKeyArray,
+    targets: Int[Array, "texts places"],
+    rivals: Int[ArrayLike, " rivals"] | None,
+    noise: Noise,
+) -> Int[Array, " candidates"]:
+    """All targets if they are few; else the chunk's own and its rivals, filled up at random."""
     count = np.shape(noise.alias)[0]
     if count <= CANDIDATES:
         return jnp.arange(count, dtype=jnp.int32)
-    named = [jnp.ravel(ids) for ids in (chunk.categories, chunk.rivals) if ids is not None]
+    named = [jnp.ravel(ids) for ids in (targets, rivals) if ids is not None]
     draws = max(CANDIDATES - sum(map(len, named)), CANDIDATES // 4)
     ids = jnp.sort(jnp.concatenate([*named, draw_negatives(key, noise, (draws,))]))
     return jnp.where(jnp.diff(ids, prepend=-1) == 0, PAD, ids)

@@ -12,7 +12,7 @@ from catvec_jax.core.losses import OUTPUTS
 from catvec_jax.core.models import forward
 from catvec_jax.core.optimizers import TableState, gather, init_table, update_rows
 from catvec_jax.core.sampling import Noise, sample
-from catvec_jax.core.types import PAD, Batch, Chunk, Config, Params, Take
+from catvec_jax.core.types import PAD, Batch, Chunk, Config, Params, Take, resolve
 
 
 class State(NamedTuple):
@@ -77,7 +77,7 @@ def make_step(
         for name, table_state in state.optimizer.items():
             first = (frozen_rows or {}).get(name, 0)
             own = [
-                (jnp.where(ids < first, PAD, ids), grad.reshape(len(ids), -1))
+                (jnp.where(ids < first, PAD, ids), grad.reshape(len(ids), grad.shape[-1]))
                 for (table, ids), grad in zip(lookups, grads, strict=True)
                 if table == name
             ]
@@ -120,5 +120,5 @@ def run(
 
 def _evaluate(take: Take, batch: Batch, config: Config) -> Info:
     task = forward(take, batch, config)
-    output = OUTPUTS[config.output] if isinstance(config.output, str) else config.output
+    output = resolve("output", config.output, OUTPUTS)
     return Info(output(take, task, batch, config), task.weights.sum())

@@ -1,6 +1,6 @@
 """The data that the core's functions pass to each other."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -81,6 +81,15 @@ ModelFn = Callable[[Take, Batch, "Config"], Task]
 LossFn = Callable[[Take, Task, Batch, "Config"], Float[Array, ""]]
 
 
+def resolve(field: str, choice: str | Callable, known: Mapping[str, Callable]) -> Callable:
+    """The function that a field of `Config` names, or the user's own."""
+    if callable(choice):
+        return choice
+    if choice not in known:
+        raise ValueError(f"Config.{field} is {choice!r}. Give a function or: {', '.join(known)}.")
+    return known[choice]
+
+
 @dataclass(frozen=True)
 class Config:
     """The static settings of a step. It is hashable: pass it to `jit` as a static argument."""
@@ -104,3 +113,10 @@ class Config:
     """Tree nodes scored as one matrix product. It changes the speed, not the result."""
     tiles: int | None = None
     """A bound on a batch's `path_tiles`. `None` takes the worst case; too low a one gives NaN."""
+
+    def __post_init__(self) -> None:
+        if self.pooling not in ("sum", "mean", "concat"):
+            raise ValueError(f"Config.pooling is {self.pooling!r}. Choose from: sum, mean, concat.")
+        for name in ("dim", "window", "negatives", "dense_nodes"):
+            if getattr(self, name) < 1:
+                raise ValueError(f"Config.{name} is {getattr(self, name)}. Give 1 or more.")

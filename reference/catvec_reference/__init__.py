@@ -1,1 +1,33 @@
-"""A float64 NumPy twin of the core."""
+"""The core's twin in float64 NumPy, written to be read beside the equations.
+
+It has loops where the core has layouts, and gradients derived by hand. It imports neither JAX
+nor catvec_jax. See docs/reference.md.
+"""
+
+from catvec_reference.huffman import graft, huffman
+from catvec_reference.inference import closed_form, infer
+from catvec_reference.losses import OUTPUTS, sigmoid, softplus
+from catvec_reference.models import MODELS, forward
+from catvec_reference.neighbours import nearest, normalise
+from catvec_reference.optimizers import OPTIMIZERS, row_adagrad
+from catvec_reference.params import category_codes, init, table_shapes
+from catvec_reference.sampling import (
+    Noise,
+    draw_negatives,
+    keep_probabilities,
+    make_noise,
+    noise_probabilities,
+    sample,
+)
+from catvec_reference.step import Info, State, gradients, init_state, loss, make_step, run
+from catvec_reference.training import make_chunk, train
+from catvec_reference.types import PAD, Batch, Chunk, Config, Params, Sizes, Tree
+
+__all__ = [
+    "MODELS", "OPTIMIZERS", "OUTPUTS", "PAD", "Batch", "Chunk", "Config", "Info", "Noise",
+    "Params", "Sizes", "State", "Tree", "category_codes", "closed_form", "draw_negatives",
+    "forward", "gradients", "graft", "huffman", "infer", "init", "init_state",
+    "keep_probabilities", "loss", "make_chunk", "make_noise", "make_step", "nearest",
+    "noise_probabilities", "normalise", "row_adagrad", "run", "sample", "sigmoid", "softplus",
+    "table_shapes", "train",
+]  # fmt: skip
