@@ -8,6 +8,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from numbers import Integral
 from typing import Any
@@ -99,11 +100,10 @@ def _join(row: tuple[Any, ...]) -> Text:
 def _texts(cells: list[Any], place: Place) -> list[Text]:
     tokens = {}
     if set(map(type, cells)) != {str}:
-        cells = [cell if type(cell) is str else _plain(cell) for cell in cells]
+        cells = [cell if type(cell) in (str, list) else _plain(cell) for cell in cells]
         for i, cell in enumerate(cells):
             if isinstance(cell, list | tuple):
-                words = _strings(list(cell), "token", lambda _, i=i: place(i))  # type: ignore[misc]
-                tokens[i], cells[i] = tuple(filter(None, words)), ""
+                tokens[i], cells[i] = _tokens(cell, place, i), ""
     strings = _strings(cells, "text", place)
     if max(map(len, strings), default=0) > limits.MAX_CHARACTERS:
         i = max(range(len(strings)), key=lambda i: len(strings[i]))
@@ -119,11 +119,22 @@ def _texts(cells: list[Any], place: Place) -> list[Text]:
     return result
 
 
+def _tokens(words: Sequence[Any], place: Place, i: int) -> tuple[str, ...]:
+    try:
+        "".join(words).encode()
+    except (TypeError, UnicodeEncodeError):
+        words = whole([_string(word, "token", place, i) for word in words])
+    return tuple(filter(None, words))
+
+
 def categories(cells: list[Any], separator: str | None, place: Place) -> list[tuple[Category, ...]]:
     """The categories of each row, without repeats."""
-    if set(map(type, cells)) <= {str, int, type(None)}:
-        meaning = {cell: _categories(cell, separator, place, 0) for cell in set(cells)}
-        return list(map(meaning.__getitem__, cells))
+    kinds = set(map(type, cells))
+    if bool not in kinds:  # as a key, True is 1
+        keys = [tuple(c) if type(c) is list else c for c in cells] if list in kinds else cells
+        with suppress(TypeError, CatvecError):  # row by row, the error gets its place
+            meaning = {key: _categories(key, separator, place, 0) for key in set(keys)}
+            return list(map(meaning.__getitem__, keys))
     return [_categories(cell, separator, place, i) for i, cell in enumerate(cells)]
 
 

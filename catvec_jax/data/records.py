@@ -6,11 +6,21 @@ from dataclasses import dataclass, replace
 from itertools import chain, groupby, islice
 from typing import Any
 
+import numpy as np
+
 from catvec_jax.data import cells, limits
 from catvec_jax.data.columns import Columns
 from catvec_jax.data.formats.frames import is_frame
 from catvec_jax.data.tables import Table, read_tables
 from catvec_jax.errors import CatvecError, not_one_of
+
+_COLUMN_OF = {
+    "categories": "category",
+    "ids": "id",
+    "entities": "entity",
+    "langs": "lang",
+    "weights": "weight",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,20 +75,11 @@ def read_records(
         format: See `read_tables`.
         encoding: See `read_tables`.
     """
-    given = {
-        "categories": categories,
-        "ids": ids,
-        "entities": entities,
-        "langs": langs,
-        "weights": weights,
-    }
-    given = {name: values for name, values in given.items() if values is not None}
+    beside = zip(_COLUMN_OF, (categories, ids, entities, langs, weights), strict=True)
+    given = {name: values for name, values in beside if values is not None}
     if isinstance(source, str | bytes) and isinstance(categories, list | tuple | set):
-        one = len(categories) == 1
-        given["categories"] = categories if one else [categories]
-    replaced = {"categories": "category", "entities": "entity", "langs": "lang"}
-    replaced |= {"ids": "id", "weights": "weight"}
-    unread: dict[str, Any] = {replaced[name]: None for name in given}
+        given["categories"] = categories if len(categories) == 1 else [categories]
+    unread: dict[str, Any] = {_COLUMN_OF[name]: None for name in given}
     blocks = _blocks(source, replace(columns, **unread), need_category, format, encoding)
     return _beside(blocks, given, columns.category_separator) if given else blocks
 
@@ -107,10 +108,12 @@ def _blocks(
 
 def _iterate(values: Any, what: str) -> Iterator[Any]:
     """Iterate over Python values. Arrays and series give theirs far faster in bulk."""
-    if hasattr(values, "to_pylist"):
-        return iter(values.to_pylist())
-    if getattr(values, "ndim", 0) == 1 and hasattr(values, "tolist"):
-        return iter(values.tolist())
+    shape = getattr(values, "shape", None)
+    if shape and shape[1:] == (1,):  # one column: each row is a value, not a list of one token
+        values = np.asarray(values, dtype=object).ravel()
+    for method in ("to_pylist", "to_list", "tolist"):
+        if hasattr(type(values), method) and shape != ():
+            return iter(getattr(values, method)())
     try:
         return iter(values)
     except TypeError:
@@ -119,7 +122,7 @@ def _iterate(values: Any, what: str) -> Iterator[Any]:
 
 def _from_texts(texts: Iterator[Any]) -> Iterator[Records]:
     start = 0
-    while block := list(islice(texts, limits.BLOCK_ROWS)):
+    for block in limits.in_blocks(texts):
         empty = Records([], [()] * len(block), start=start)
         yield replace(empty, texts=cells.texts([block], empty.place))
         start += len(block)
@@ -185,7 +188,7 @@ def _beside(
             elif name == "weights":
                 fields[name] = cells.weights(values, block.place)
             else:
-                fields[name] = cells.names(values, f"entry of {name}", block.place)
+                fields[name] = cells.names(values, _COLUMN_OF[name], block.place)
         count += len(block)
         yield replace(block, **fields)
     for name, stream in streams.items():

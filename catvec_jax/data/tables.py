@@ -65,9 +65,13 @@ def _without_empty(tables: Iterable[Table]) -> Iterator[Table]:
 
 def _read_dicts(rows: Iterator[Any]) -> Iterator[Table]:
     first = 1
-    while block := list(islice(rows, limits.BLOCK_ROWS)):
+    for block in limits.in_blocks(rows, _values):
         yield from from_dicts(block, range(first, first + len(block)), "the input", "row")
         first += len(block)
+
+
+def _values(rows: list[Any]) -> Iterable[Any]:
+    return chain.from_iterable([row.values() for row in rows if isinstance(row, dict)])
 
 
 def _read_file(

@@ -62,11 +62,12 @@ def read_delimited(texts: Iterable[str], name: str, wanted: Sequence[str]) -> It
     layout = _find_layout(head, wanted)
     yield grid.no_rows(layout.header, name)
     lines = _Lines(chain([head[layout.header_end :]], batches), layout.header_end)
-    warned = False
-    for rows, starts, raw, first in _parse(lines, layout, name):
-        if len(raw) > len(rows) and not warned:
-            warned = _warn_of_swallowed_rows(raw, starts, first, layout, name)
-        if formulas.GUARDED.search("".join(raw)):
+    swallowed = overflowed = False
+    for rows, starts, raw in _parse(lines, layout, name):
+        if len(raw) > len(rows) and not swallowed:
+            swallowed = _warn_of_swallowed_rows(raw, starts, layout, name)
+        overflowed = overflowed or _warn_of_long_rows(rows, starts, len(layout.header), name)
+        if formulas.may_be_guarded("".join(raw)):
             rows = list(map(formulas.unguard, rows))
         yield from grid.from_rows(layout.header, rows, starts, name, "line")
 
@@ -98,34 +99,29 @@ def _find_layout(head: list[str], wanted: Sequence[str]) -> _Layout:
 
 def _parse(
     lines: _Lines, layout: _Layout, name: str
-) -> Iterator[tuple[list[list[str]], list[int], list[str], int]]:
-    """Blocks of rows, the line each starts on, the block's lines and the first one's number."""
+) -> Iterator[tuple[list[list[str]], list[int], list[str]]]:
+    """Blocks of rows, the line each starts on, and the block's lines."""
     reader = csv.reader(
         lines, delimiter=layout.separator, skipinitialspace=layout.padded, strict=True
     )
     offset = start = lines.first
-    finished = False
-    while not finished:
-        rows, starts, stop = [], [], 0
-        while not finished and (not rows or start < stop):
-            try:
-                for row in reader:
-                    rows.append(row)
-                    starts.append(start)
-                    start = offset + reader.line_num
-                    stop = stop or lines.first + min(len(lines.kept), limits.BLOCK_ROWS)
-                    if start >= stop:
-                        break
-                else:
-                    finished = True
-            except csv.Error as error:
-                end = offset + reader.line_num
-                broken = lines.kept[start - lines.first : end - lines.first]
-                rows.append(_mend(broken, layout, error, f"{name}, line {start}"))
-                starts.append(start)
-                start = end
-        first = lines.first
-        yield rows, starts, lines.release(start - first), first
+    rows, starts, stop = [], [], 0
+    while True:
+        try:
+            rows.append(next(reader))
+        except StopIteration:
+            break
+        except csv.Error as error:
+            broken = lines.kept[start - lines.first : offset + reader.line_num - lines.first]
+            rows.append(_mend(broken, layout, error, f"{name}, line {start}"))
+        starts.append(start)
+        start = offset + reader.line_num
+        stop = stop or starts[0] + min(len(lines.kept), limits.BLOCK_ROWS)
+        if start >= stop:
+            yield rows, starts, lines.release(start - starts[0])
+            rows, starts, stop = [], [], 0
+    if rows:
+        yield rows, starts, lines.kept
 
 
 def _mend(broken: list[str], layout: _Layout, error: csv.Error, place: str) -> list[str]:
@@ -150,11 +146,23 @@ def _unquote(cell: str) -> str:
     return bare[1:-1].replace('""', '"') if len(bare) > 1 and bare[0] == bare[-1] == '"' else cell
 
 
-def _warn_of_swallowed_rows(
-    raw: list[str], starts: list[int], first: int, layout: _Layout, name: str
-) -> bool:
+def _warn_of_long_rows(rows: list[list[str]], starts: list[int], width: int, name: str) -> bool:
+    """Warn of a row with cells beyond the header, whose other cells may have shifted."""
+    if max(map(len, rows), default=0) > width:
+        for row, start in zip(rows, starts, strict=True):
+            if "".join(row[width:]).strip():
+                log.warning(
+                    "%s, line %d has %d cells under a header of %d; the rest are kept as extra "
+                    "columns. If a text holds the separator, put it in quotes.",
+                    *(name, start, len(row), width),
+                )
+                return True
+    return False
+
+
+def _warn_of_swallowed_rows(raw: list[str], starts: list[int], layout: _Layout, name: str) -> bool:
     """Warn if a cell of several lines reads as whole rows, as when two stray quotes pair up."""
-    gaps = len(layout.header) - 1
+    first, gaps = starts[0], len(layout.header) - 1
     for start, end in zip(starts, [*starts[1:], first + len(raw)], strict=True):
         if end - start > 1 and gaps:
             lines = [line for line in raw[start - first : end - first] if line.strip()]

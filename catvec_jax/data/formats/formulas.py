@@ -2,9 +2,11 @@
 
 import re
 
-_START = r"['\s]*[=+\-@＝＋－＠]"
-_RISKY = re.compile(rf"(?![+-]\d*[.,]?\d+(?:[eE][+-]?\d+)?\Z){_START}", re.ASCII)
-GUARDED = re.compile(f"'{_START}", re.ASCII)
+_SIGN = r"[=+\-@＝＋－＠]"
+_NUMBER = r"[+-](?:\d++(?:[.,]\d++)?|[.,]\d++)(?:[eE][+-]?\d++)?"
+_RISKY = re.compile(rf"(?!{_NUMBER}\Z)['\s]*+{_SIGN}", re.ASCII)
+_GUARDED = re.compile(rf"'['\s]*+{_SIGN}", re.ASCII)
+_TRACE = re.compile(rf"'\s*+{_SIGN}", re.ASCII)
 
 
 def guard(cells: list[str]) -> list[str]:
@@ -15,5 +17,10 @@ def guard(cells: list[str]) -> list[str]:
 
 def unguard(cells: list[str]) -> list[str]:
     """The inverse of `guard`."""
-    guarded = GUARDED.match
+    guarded = _GUARDED.match
     return [cell[1:] if guarded(cell) else cell for cell in cells]
+
+
+def may_be_guarded(text: str) -> bool:
+    """A quick test of many cells at once."""
+    return _TRACE.search(text) is not None

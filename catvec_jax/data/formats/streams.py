@@ -85,8 +85,10 @@ def _is_plain(piece: bytes) -> bool:
 def _encoding_of(piece: bytes, name: str) -> str:
     try:
         codecs.getincrementaldecoder("utf-8")().decode(piece, final=len(piece) < PIECE)
-    except UnicodeDecodeError:
-        pass
+    except UnicodeDecodeError as error:
+        valid = piece[: error.start]
+        if len(valid) - len(valid.decode()) >= 8:  # damaged UTF-8, to be refused with its line
+            return "utf-8"
     else:
         if piece.count(0) * 20 < len(piece) and b"\x1b$" not in piece:
             return "utf-8"
@@ -94,7 +96,8 @@ def _encoding_of(piece: bytes, name: str) -> str:
 
     found = chardet.detect(piece, max_bytes=PIECE, prefer_superset=True)
     if encoding := found["encoding"]:
-        log.info("%s is not UTF-8, and is read as %s.", name, encoding)
+        if not encoding.lower().startswith("utf"):
+            log.warning("%s is read as %s. If that is wrong, give --encoding.", name, encoding)
         return encoding
     raise CatvecError(
         f"{name} does not look like text. Save it as CSV, JSON Lines, Parquet or xlsx, "
