@@ -30,8 +30,8 @@ class Bounds(NamedTuple):
 def bounds(eps: float, params: Params, batch: Batch, config: Config) -> Bounds:
     """Follow the reference's sums with every term's size in place of its value.
 
-    A logit errs in proportion to `|u|·|h|`. A loss and its derivative have slopes of at most 1
-    in the logit and round by themselves, so each counts as `1 + |u|·|h|`.
+    A logit `x` errs in proportion to `|u|·|h|`. A function of it rounds by itself too, so it
+    counts as `1 + slope |u|·|h|`. The slope is at most 1, and `exp(-|x|)` for a sigmoid.
     """
     sizes = {name: np.abs(table) for name, table in params.items()}
     grads = {name: np.zeros(table.shape) for name, table in params.items()}
@@ -39,12 +39,15 @@ def bounds(eps: float, params: Params, batch: Batch, config: Config) -> Bounds:
     for prediction in reference.forward(batch, config):
         inputs = [term._replace(share=abs(term.share)) for term in prediction.inputs]
         hidden = hidden_vector(sizes, inputs, config.dim)
-        rows = [row for row, _ in predict(params, prediction, batch, config)[2]]
-        size = prediction.weight * (1 + (sizes["output"][rows] @ hidden).max(initial=0))
-        loss += float(size) * len(rows)
+        exact, _, errors = predict(params, prediction, batch, config)
+        rows = [row for row, _ in errors]
+        logit = (sizes["output"][rows] @ hidden).max(initial=0)
+        loss += prediction.weight * float(1 + logit) * len(rows)
+        slopes = np.exp(-np.abs(params["output"][rows] @ exact) * (config.output != "softmax"))
+        size = prediction.weight * (1 + slopes * logit)
         terms += len(inputs) + len(rows)
-        np.add.at(grads["output"], rows, size * hidden)
-        by_hidden = size * sizes["output"][rows].sum(0).reshape(-1, config.dim)
+        np.add.at(grads["output"], rows, np.outer(size, hidden))
+        by_hidden = (size @ sizes["output"][rows]).reshape(-1, config.dim)
         for table, row, share, slot in inputs:
             grads[table][row] += share * by_hidden[slot]
     unit = SAFETY * eps * math.sqrt(terms)
