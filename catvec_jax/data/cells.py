@@ -112,7 +112,7 @@ def _texts(cells: list[Any], place: Place) -> list[Text]:
             f"{limits.MAX_CHARACTERS:,}. Split it into several rows."
         )
     result: list[Text] = [
-        strip_markup(s) if "<" in s or "&" in s or "\x1b" in s else s for s in strings
+        strip_markup(s) if "<" in s or "&" in s or "\x1b" in s or "\\" in s else s for s in strings
     ]
     for i, ready in tokens.items():
         result[i] = ready or ""

@@ -13,9 +13,10 @@ _BLOCK = (
     "strike|style|summary|svg|table|tbody|td|textarea|tfoot|th|thead|time|title|tr|tt|ul|video|"
     "[ovw]:[a-z]+"
 )
-# No part of a tag may cross a "<" outside quotes, which keeps every search linear.
+# Nothing is given back once matched, and only a quoted value crosses a "<": searches stay linear.
 _ATTRIBUTE = r"""\s*+[\w:.@-]++\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s<>]++)"""
-_REST = r"(?:\s*+/?|\s[^<>=]*+=[^<>]*+|\s++(?:[a-z]*(?:controls|open|wrap|shade|scope|screen)))>"
+_FLAG = "async|autoplay|controls|defer|disabled|hidden|itemscope|noshade|nowrap|open|selected"
+_REST = rf"(?:\s++(?:{_FLAG})\b)*+(?:\s*+/?|\s++[\w:.@-]++\s*+=[^<>]*+)>"
 _TAG = re.compile(
     rf"</?(?:(?P<inline>{_INLINE})|{_BLOCK}){_REST}"
     rf"|<[a-z][\w:-]*+(?=\s)(?:{_ATTRIBUTE})++\s*+/?>|</[a-z][\w:-]*+>|<!doctype[^<>]*+>"
@@ -23,6 +24,7 @@ _TAG = re.compile(
     re.IGNORECASE,
 )
 _COLOUR = re.compile(r"\x1b\[[0-9;]*+m")
+_BREAK = re.compile(r"(?<=[\r\n>])(?:\\n)++")  # WooCommerce writes a line break as backslash, n
 _HIDDEN = re.compile(r"<!--|<(script|style)(?:\s[^<>]*+)?>", re.IGNORECASE)
 _ENTITY = re.compile(  # feeds often escape twice: &amp;nbsp;
     r"&(?:amp;)*+(?:[a-zA-Z][a-zA-Z0-9]{1,31};|#[0-9]{1,7};|#[xX][0-9a-fA-F]{1,6};|(?<=;))"
@@ -37,6 +39,8 @@ def strip_markup(text: str) -> str:
     """
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
+    if "\\n" in text:
+        text = _BREAK.sub("\n", text)
     if "&" in text:
         text = _ENTITY.sub(_character, text)
     if "<" in text:

@@ -153,6 +153,7 @@ def test_a_text_over_the_limit_is_refused():
         ('<shop-badge data-id="1">pan</shop-badge><o:p></o:p>', "pan"),
         ("caf&eacute;&nbsp;&#x934B; &amp;amp; R&amp;D", "café 鍋 & R&D"),
         ("&lt;p&gt;escaped&amp;nbsp;twice&lt;/p&gt;", "escaped twice"),
+        ("iron\n\\npan<br>\\n\\n<video controls>C:\\new", "iron pan C:\\new"),
         ("\x1b[32mpan\x1b[0m", "pan"),
     ],
 )

@@ -6,7 +6,7 @@ _SIGN = r"[=+\-@＝＋－＠]"
 _NUMBER = r"[+-](?:\d++(?:[.,]\d++)?|[.,]\d++)(?:[eE][+-]?\d++)?"
 _RISKY = re.compile(rf"(?!{_NUMBER}\Z)['\s]*+{_SIGN}", re.ASCII)
 _GUARDED = re.compile(rf"'['\s]*+{_SIGN}", re.ASCII)
-_TRACE = re.compile(rf"'\s*+{_SIGN}", re.ASCII)
+_TRACE = re.compile(rf"'(?<!\w')\s*+{_SIGN}", re.ASCII)
 
 
 def guard(cells: list[str]) -> list[str]:
