@@ -14,12 +14,18 @@ def is_frame(source: object) -> bool:
     return hasattr(kind, "columns") and (hasattr(kind, "iloc") or hasattr(kind, "schema"))
 
 
+def frame_columns(frame: Any) -> list[str]:
+    """The names by which a frame's columns are read."""
+    arrow = hasattr(type(frame), "column_names")
+    return column_names(list(frame.column_names if arrow else frame.columns))
+
+
 def read_frame(frame: Any) -> Iterator[Table]:
     """The rows of a frame, with `None` for each missing value."""
     if hasattr(type(frame), "collect"):
         frame = frame.collect()
     pandas, arrow = hasattr(type(frame), "iloc"), hasattr(type(frame), "column_names")
-    names = column_names(list(frame.column_names if arrow else frame.columns))
+    names = frame_columns(frame)
     step = limits.block_rows(len(names))
     for start in range(0, len(frame), step):
         if pandas:
