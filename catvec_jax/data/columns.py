@@ -1,6 +1,6 @@
 """Which columns of a table mean what."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -17,3 +17,8 @@ class Columns:
     weight: str | None = None
     category_separator: str | None = None
     """Splits a cell that holds several categories. A list in a cell is always several."""
+
+    def for_prediction(self, labelled: bool) -> "Columns":
+        """Without the columns that only training reads."""
+        category = self.category if labelled else None
+        return replace(self, category=category, id=None, entity=None, weight=None)

@@ -1,0 +1,134 @@
+"""Rows that are probably filed wrongly, and categories that cannot be told apart."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from catvec_jax.calibration import Calibration, HeldOut
+from catvec_jax.data.categories import Categories, Label
+from catvec_jax.data.columns import Columns
+from catvec_jax.data.corpus import Reader, row_names
+from catvec_jax.data.records import Records, read_records
+from catvec_jax.errors import CatvecError
+from catvec_jax.learning.control import Control
+from catvec_jax.model import as_source
+from catvec_jax.settings import Settings
+from catvec_jax.training import identity, prepare
+
+FOLDS = 5
+
+
+class Finding(NamedTuple):
+    """What a model that never saw a row, or its near-duplicates, makes of it."""
+
+    row: int
+    """Its place in the input, from 0."""
+    id: str
+    suspicion: float
+    """From 0 to 1: how much likelier the best other category is than the row's own."""
+    suggested: Label | None
+    """The likeliest category, which may be the row's own. `None` if no word is known."""
+    confidence: float
+
+
+class Overlap(NamedTuple):
+    """Two categories whose rows are taken for each other's."""
+
+    first: Label
+    second: Label
+    rows: int
+    confused: float
+    """The lesser of the shares of each one's rows that go to the other, among those that go to either."""
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    findings: list[Finding]
+    """Every row, the most suspect first. Rows with no category or no text come last."""
+    overlaps: list[Overlap]
+    accuracy: float
+    """How often the suggestion is the row's own category."""
+
+    def __repr__(self) -> str:
+        return f"Audit({len(self.findings):,} rows, accuracy={self.accuracy:.3f})"
+
+
+def audit(
+    data: Any,
+    categories: Any = None,
+    *,
+    text: str | Sequence[str] = "text",
+    category: str = "category",
+    ids: Iterable[Any] | None = None,
+    control: Control | None = None,
+    **options: Any,
+) -> Audit:
+    """Judge every row by five-fold cross-validation. The arguments are those of `train`."""
+    columns = Columns((text,) if isinstance(text, str) else tuple(text), category)
+    source = as_source(data, categories)
+    blocks = read_records(source, columns, categories=categories, ids=ids, need_category=True)
+    settings = Settings.from_options({"model": "classifier"} | options)
+    return audit_blocks(list(blocks), settings, control or Control())
+
+
+def audit_blocks(blocks: list[Records], settings: Settings, control: Control) -> Audit:
+    from catvec_jax.learning.learn import Teacher
+    from catvec_jax.learning.validation import cross_validate
+
+    corpus, empty = prepare(blocks, Reader(settings.tokenizer), Columns(), settings, control)
+    teacher = Teacher(settings, control, identity(corpus, empty, None))
+    rows, held_out, support = cross_validate(teacher, empty, corpus, FOLDS)
+    if held_out is None:
+        raise CatvecError(
+            f"The {len(corpus):,} rows are too few or too alike to be checked against each other. "
+            "An audit needs at least two different rows with a category."
+        )
+    labelled = np.flatnonzero(held_out.truth.lengths)
+    several = bool((held_out.truth.lengths > 1).any())
+    chances = Calibration.fit(held_out.take(labelled), several).probabilities(held_out.ranking)
+    hits = held_out.hits()
+    lead = (chances * ~hits).max(1) - (chances * hits).max(1)
+    # A category that the other folds barely have could not have been suggested.
+    suspicion = (1 + lead) / 2 * np.minimum(1, (support + 0.5) / 2.5) * held_out.ranking.known
+    labels = empty.categories.labels
+    judged = {
+        row: (doubt, labels[best] if sure else None, sure)
+        for row, doubt, best, sure in zip(
+            corpus.stored[rows].tolist(),
+            (suspicion * (held_out.truth.lengths > 0)).tolist(),
+            held_out.ranking.ids[:, 0].tolist(),
+            chances[:, 0].tolist(),
+            strict=True,
+        )
+    }
+    names: list[str] = []
+    for records in blocks:
+        names += row_names(records.ids, len(names), len(records))
+    findings = [
+        Finding(row, name, *judged.get(row, (0.0, None, 0.0))) for row, name in enumerate(names)
+    ]
+    findings.sort(key=lambda finding: -finding.suspicion)
+    checked = held_out.take(labelled)
+    return Audit(findings, _overlaps(checked, empty.categories), checked.accuracy)
+
+
+def _overlaps(held_out: HeldOut, categories: Categories) -> list[Overlap]:
+    """Pairs where a quarter or more of each one's rows, and at least two, go to the other."""
+    first = held_out.ranking.ids[:, 0]
+    true = np.where(
+        held_out.hits()[:, 0], first, held_out.truth.values[held_out.truth.offsets[:-1]]
+    )
+    known = held_out.ranking.known
+    went = Counter(zip(true[known].tolist(), first[known].tolist(), strict=True))
+    sizes, overlaps = np.bincount(true).tolist(), []
+    for (a, b), there in went.items():
+        back = went[b, a]
+        confused = min(there / (there + went[a, a]), back / max(back + went[b, b], 1))
+        if a < b and min(there, back) >= 2 and confused >= 0.25:
+            overlaps.append(
+                Overlap(categories.labels[a], categories.labels[b], sizes[a] + sizes[b], confused)
+            )
+    return sorted(overlaps, key=lambda overlap: -overlap.confused * overlap.rows)

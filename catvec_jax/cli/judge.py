@@ -1,0 +1,146 @@
+"""The commands that judge a model or its data: `evaluate` and `audit`."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from catvec_jax.cli import options as o
+from catvec_jax.cli.options import option
+from catvec_jax.cli.terminal import print_json, print_table, watching
+from catvec_jax.data.columns import Columns
+
+if TYPE_CHECKING:
+    from catvec_jax.analysis.audit import Finding
+    from catvec_jax.data.records import Records
+    from catvec_jax.data.table import Table
+    from catvec_jax.evaluation import Evaluation
+
+Show = Annotated[int, option("Rows to show of each table. --json has them all.", min=1)]
+
+
+def evaluate(
+    model: o.ModelPath,
+    data: o.Data,
+    precision: o.Precision = None,
+    against: Annotated[
+        Path | None, option("A second model, to compare with by category.", metavar="MODEL")
+    ] = None,
+    show: Show = 10,
+    text: o.Text = None,
+    category: o.Category = None,
+    lang: o.Lang = None,
+    format: o.Format = None,
+    encoding: o.Encoding = None,
+    json: o.Json = False,
+) -> None:
+    """Score a model on labelled rows."""
+    from catvec_jax.cli.reading import read_for
+    from catvec_jax.model import load
+
+    first, second = load(model), against and load(against)
+    named = {"text": text, "category": category, "lang": lang}
+    blocks: Any = read_for(first, data, format, encoding, True, **named)
+    blocks = list(blocks) if second else blocks
+    scores = first.evaluate(blocks, precision=precision)
+    other = second.evaluate(blocks) if second else None
+    differences = scores.compare(other) if other else []
+    if json:
+        more = {"against": {"accuracy": other.accuracy, "categories": differences}} if other else {}
+        print_json(asdict(scores) | more)
+        return
+    _print_scores(scores, first.several, show)
+    if other:
+        ends = (
+            differences
+            if len(differences) <= 2 * show
+            else differences[:show] + differences[-show:]
+        )
+        title = f"Against {against}, whose accuracy is {other.accuracy:.3f}"
+        print_table(title, ("category", "rows", "this model", "the other", "difference"), ends)
+
+
+def audit(
+    data: o.Data,
+    output: Annotated[Path, option("Every row, the most suspect first.", None, "--output", "-o")],
+    show: Show = 10,
+    text: o.Text = None,
+    category: o.Category = None,
+    id: o.Id = None,
+    entity: o.Entity = None,
+    lang: o.Lang = None,
+    category_separator: o.CategorySeparator = None,
+    format: o.Format = None,
+    encoding: o.Encoding = None,
+    tokenizer: o.Tokenizer = "auto",
+    seed: o.Seed = 0,
+    json: o.Json = False,
+) -> None:
+    """Find rows that are probably filed wrongly, and categories that cannot be told apart."""
+    given = locals()
+    from catvec_jax.analysis.audit import audit_blocks
+    from catvec_jax.cli.reading import columns_from, read
+    from catvec_jax.data.writing import check_output, write_tables
+    from catvec_jax.settings import Settings
+
+    check_output(output, data)
+    columns = columns_from(Columns(), **{k: given.get(k) for k in Columns.__dataclass_fields__})
+    blocks = list(read(data, columns, format, encoding, labelled=True))
+    with watching() as control:
+        found = audit_blocks(
+            blocks, Settings("classifier", tokenizer=tokenizer, seed=seed), control
+        )
+    rows = write_tables(_audited(blocks, found.findings), output)
+    suspects = sum(finding.suspicion >= 0.75 for finding in found.findings)
+    if json:
+        print_json(
+            {
+                "rows": rows,
+                "suspects": suspects,
+                "accuracy": found.accuracy,
+                "overlaps": found.overlaps,
+            }
+        )
+        return
+    print(f"Wrote {rows:,} rows. The first {suspects:,} have a suspicion of 0.75 or more.")
+    if found.overlaps:
+        header = ("category", "and", "rows", "confused")
+        print_table("Categories that cannot be told apart", header, found.overlaps[:show])
+
+
+def _audited(blocks: list["Records"], findings: list["Finding"]) -> Iterator["Table"]:
+    """Rows with no id column get the ids that `train` would give them, for `update` to find."""
+    from catvec_jax.data.table import Table
+
+    tables = [records.table for records in blocks if records.table]
+    names = dict.fromkeys(name for table in tables for name in table.columns)
+    whole = Table({
+        name: [cell for table in tables for cell in table.columns.get(name, [None] * len(table))]
+        for name in names
+    })  # fmt: skip
+    ids = {} if blocks[0].ids else {"id": [finding.id for finding in findings]}
+    yield whole.take(finding.row for finding in findings).with_columns(
+        ids
+        | {
+            "suggested": [finding.suggested for finding in findings],
+            "confidence": [round(finding.confidence, 4) for finding in findings],
+            "suspicion": [round(finding.suspicion, 4) for finding in findings],
+        }
+    )
+
+
+def _print_scores(scores: "Evaluation", several: bool, show: int) -> None:
+    names = ["rows", "accuracy", "top5", "macro_f1", "ece"]
+    names += ["precision", "recall"] * several + ["skipped"] * bool(scores.skipped)
+    print_table(None, names, [[getattr(scores, name) for name in names]])
+    if len(scores.levels) > 1:
+        print_table("Accuracy by level", ("level", "accuracy"), enumerate(scores.levels, 1))
+    print_table(
+        "Answering only the most confident rows", scores.coverage[0]._fields, scores.coverage
+    )
+    if scores.at_precision:
+        print_table("With --precision", scores.at_precision._fields, [scores.at_precision])
+    worst = sorted(scores.categories, key=lambda score: -score.rows * (1 - score.accuracy))
+    print_table("Categories with the most errors", worst[0]._fields, worst[:show])
+    if scores.confusions:
+        print_table("Most confused", scores.confusions[0]._fields, scores.confusions[:show])

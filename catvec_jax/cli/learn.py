@@ -1,0 +1,209 @@
+"""The commands that write a model: `train`, `update` and `join`."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from catvec_jax.cli import options as o
+from catvec_jax.cli.options import option
+from catvec_jax.cli.terminal import note, print_json, watching
+from catvec_jax.data.columns import Columns
+
+if TYPE_CHECKING:
+    from catvec_jax.learning.control import Control
+    from catvec_jax.model import Model
+
+MODELS, RUN = "The models", "Long runs"
+
+Output = Annotated[Path, option("The folder to write the model to.", None, "--output", "-o")]
+Resume = Annotated[bool, option("Go on from the checkpoint of a stopped run.", RUN, "--resume")]
+Every = Annotated[float, option("Seconds between checkpoints.", RUN, "--checkpoint-every", min=0)]
+
+
+def train(
+    data: o.Data,
+    output: Output,
+    text: o.Text = None,
+    category: o.Category = None,
+    id: o.Id = None,
+    entity: o.Entity = None,
+    lang: o.Lang = None,
+    weight: o.Weight = None,
+    category_separator: o.CategorySeparator = None,
+    level_separator: o.LevelSeparator = ">",
+    correspondence: Annotated[
+        Path | None, option("A table of lang, category and shared category.", o.INPUT)
+    ] = None,
+    format: o.Format = None,
+    encoding: o.Encoding = None,
+    tokenizer: o.Tokenizer = "auto",
+    model: Annotated[
+        list[str] | None,
+        option(
+            "classifier, or cv-dbow, ev-dbow, cv-dm, ev-dm, skipgram or cbow with -neg or -hs. "
+            "Several make a joint model. By default, classifier and cv-dbow-neg.",
+            MODELS,
+            metavar="NAME",
+        ),
+    ] = None,
+    optimizer: Annotated[str, option("row-adagrad, adagrad, adam or sgd.", MODELS)] = "row-adagrad",
+    dim: Annotated[int | None, option("The length of a vector. By default 128.", MODELS)] = None,
+    epochs: Annotated[int | None, option("By default, the data decides.", MODELS)] = None,
+    negatives: Annotated[int, option("Negatives for each target.", MODELS)] = 5,
+    shared_negatives: Annotated[bool, option("Share negatives within a step.", MODELS)] = True,
+    window: Annotated[int, option("Words on either side.", MODELS)] = 5,
+    shrink_windows: Annotated[bool, option("Draw each window's width at random.", MODELS)] = True,
+    min_count: Annotated[int | None, option("Rarer words get no vector.", MODELS)] = None,
+    subsample: Annotated[float, option("Thin out words above this frequency.", MODELS)] = 0.0,
+    neighbours: Annotated[
+        int | None, option("Items that vote; 1 is the thesis's rule.", MODELS)
+    ] = None,
+    rate: Annotated[float | None, option("The learning rate.", MODELS)] = None,
+    pooling: Annotated[str | None, option("sum, mean or concat.", MODELS)] = None,
+    batch_size: Annotated[
+        int | None, option("Words a step; texts for a classifier.", MODELS)
+    ] = None,
+    validation: Annotated[float | None, option("The fraction held out at first.", MODELS)] = None,
+    balance: Annotated[bool, option("Weigh all categories alike.", MODELS, "--balance")] = False,
+    word_vectors: Annotated[Path | None, option("A word2vec file to start from.", MODELS)] = None,
+    freeze_words: Annotated[
+        bool, option("Keep those as they are.", MODELS, "--freeze-words")
+    ] = False,
+    seed: o.Seed = 0,
+    resume: Resume = False,
+    checkpoint_every: Every = 300,
+    shard: Annotated[bool, option("Spread the tables over every device.", RUN, "--shard")] = False,
+    coordinator: Annotated[
+        str | None, option("HOST:PORT of process 0, or auto on a managed cluster.", RUN)
+    ] = None,
+    processes: Annotated[int | None, option("How many processes train together.", RUN)] = None,
+    process_id: Annotated[int | None, option("Which of them this is, from 0.", RUN)] = None,
+    json: o.Json = False,
+) -> None:
+    """Learn from labelled texts, and save the model."""
+    given = locals()
+    from catvec_jax import training
+    from catvec_jax.cli.reading import columns_from, read
+    from catvec_jax.settings import Settings
+
+    chosen = {
+        name: given[name] for name in Settings.__dataclass_fields__ if given[name] not in (None, [])
+    }
+    labelled = training.needs_categories(Settings(**chosen))
+    named = {name: given[name] for name in Columns.__dataclass_fields__}
+    columns = columns_from(Columns(), **named)
+    if coordinator:
+        import jax
+
+        jax.distributed.initialize(
+            None if coordinator == "auto" else coordinator, processes, process_id
+        )
+
+    def run(control: "Control") -> "Model":
+        return training.train(
+            read(data, columns, format, encoding, labelled),
+            **vars(columns),
+            correspondence=correspondence,
+            word_vectors=word_vectors,
+            control=control,
+            **chosen,
+        )
+
+    _learn(run, output, json, resume=resume, checkpoint_seconds=checkpoint_every, shard=shard)
+
+
+def update(
+    model: o.ModelPath,
+    data: o.Data,
+    output: Annotated[
+        Path | None, option("Write here, and leave MODEL as it is.", None, "--output", "-o")
+    ] = None,
+    text: o.Text = None,
+    category: o.Category = None,
+    id: o.Id = None,
+    format: o.Format = None,
+    encoding: o.Encoding = None,
+    resume: Resume = False,
+    checkpoint_every: Every = 300,
+    json: o.Json = False,
+) -> None:
+    """Teach a model new rows, words and categories. A row whose id is known replaces the old one."""
+    from catvec_jax.cli.reading import columns_from, read
+    from catvec_jax.model import load
+
+    old = load(model)
+    columns = columns_from(old.columns, text, category=category, id=id)
+    rows = read(data, columns, format, encoding, labelled=bool(len(old.categories)))
+    _learn(
+        lambda control: old.update(rows, control=control),
+        output or model,
+        json,
+        resume=resume,
+        checkpoint_seconds=checkpoint_every,
+    )
+
+
+def join(
+    models: Annotated[
+        list[Path], typer.Argument(metavar="MODEL...", help="Trained on the same rows.")
+    ],
+    output: Output,
+    calibrate: Annotated[
+        Path | None, option("Labelled rows that none has seen, to calibrate on.", metavar="DATA")
+    ] = None,
+) -> None:
+    """Make one joint model from saved ones."""
+    from catvec_jax import joining, storage
+
+    storage.check_destination(output)
+    joint = joining.join(models, calibrate)
+    joint.save(output)
+    note(f"Saved {joint} to {output}.")
+    if calibrate is None:
+        note("Its confidences are not calibrated. For that, add --calibrate DATA.")
+
+
+def _learn(run: Callable[["Control"], "Model"], output: Path, json: bool, **settings: Any) -> None:
+    from catvec_jax.storage import check_destination
+
+    began = time.perf_counter()
+    check_destination(output)
+    checkpoints = output.resolve().with_name(f"{output.resolve().name}.checkpoint")
+    try:
+        with watching(checkpoints=checkpoints, **settings) as control:
+            model = run(control)
+    except KeyboardInterrupt:
+        if checkpoints.exists():
+            note("Stopped. To go on, give the same command with --resume.")
+        raise
+
+    import jax
+
+    from catvec_jax.learning.checkpoint import SUFFIX
+
+    if jax.process_index():
+        return
+    model.save(output)
+    for file in checkpoints.glob(f"*{SUFFIX}"):
+        file.unlink()
+    with suppress(OSError):
+        checkpoints.rmdir()
+    summary = replace(model.summary, seconds=time.perf_counter() - began)
+    if json:
+        print_json(summary)
+        return
+    print(
+        f"Learnt {summary.rows:,} rows ({summary.tokens:,} tokens) in {summary.seconds:.1f} s. "
+        f"The model has {summary.categories:,} categories."
+    )
+    if summary.uncategorised:
+        print(f"{summary.uncategorised:,} of them have no category, and taught only the vectors.")
+    for reason, count in summary.reasons.items():
+        print(f"Skipped {count:,} rows: {reason}.")
+    if summary.validation_accuracy is not None:
+        print(f"Accuracy on held-out rows: {summary.validation_accuracy:.1%}.")

@@ -1,0 +1,51 @@
+"""The `catvec` command. Each command imports what it needs, so `--help` loads no JAX."""
+
+import logging
+import os
+import sys
+
+import typer
+
+from catvec_jax.cli import conform, judge, learn, use
+from catvec_jax.cli.compilation import keep_compiled_code
+from catvec_jax.cli.terminal import note
+from catvec_jax.errors import CatvecError
+
+app = typer.Typer(
+    help="Learn vectors for words, items and categories, and file new items.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+for command in (
+    *(learn.train, use.predict, judge.evaluate, judge.audit, learn.update, learn.join),
+    *(use.embed, use.similar, use.export),
+):
+    app.command()(command)
+app.command(
+    add_help_option=False,
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+)(conform.conform)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
+
+
+def main() -> None:
+    keep_compiled_code()
+    logging.getLogger("catvec_jax").handlers = [_Notes()]
+    try:
+        app(prog_name="catvec")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except (CatvecError, OSError) as error:
+        note(f"Error: {error}")
+        sys.exit(1)
+    except MemoryError:
+        note("Error: out of memory. Lower --dim or --batch-size, or raise --min-count.")
+        sys.exit(1)

@@ -1,0 +1,97 @@
+"""What commands show: results on standard output, progress on standard error."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, is_dataclass
+from typing import Any
+
+from catvec_jax.data.printable import printable
+from catvec_jax.learning.control import Control, Epoch
+
+
+def note(message: str) -> None:
+    sys.stderr.write(printable(message) + "\n")
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(_plain(value), allow_nan=False))
+
+
+def print_table(title: str | None, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Cells are shown as text, whatever they hold. Numbers go to the right."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    rows = list(rows)
+    console = Console(width=None if sys.stdout.isatty() else 10_000, highlight=False)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column, name in enumerate(header):
+        numeric = any(isinstance(row[column], int | float) for row in rows)
+        table.add_column(
+            Text(printable(name)), justify="right" if numeric else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(printable(_cell(value))) for value in row))
+    if title:
+        print(f"\n{printable(title)}")
+    console.print(table)
+
+
+@contextmanager
+def watching(**settings: Any) -> Iterator[Control]:
+    """A `Control` that shows each epoch's loss, with progress bars only on a terminal."""
+    if not sys.stderr.isatty():
+        yield Control(on_epoch=lambda epoch: note(_describe(epoch)), **settings)
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bars:
+        tasks: dict[str, Any] = {}
+
+        def advance(task: str, done: float, total: float | None) -> None:
+            if task != "reading" and "reading" in tasks:
+                bars.update(tasks["reading"], visible=False)
+            if task not in tasks:
+                tasks[task] = bars.add_task(task, total=total)
+            said = (
+                f"reading, {done:,.0f} rows"
+                if task == "reading"
+                else f"{task}, epoch {int(done) + 1}"
+            )
+            bars.update(
+                tasks[task], description=said, completed=done, total=total, visible=done != total
+            )
+
+        def show(epoch: Epoch) -> None:
+            bars.console.print(_describe(epoch), markup=False, highlight=False)
+
+        yield Control(on_epoch=show, on_progress=advance, **settings)
+
+
+def _describe(epoch: Epoch) -> str:
+    held_out = "" if epoch.validation_loss is None else f", held out {epoch.validation_loss:.4f}"
+    return f"{epoch.member}, {epoch.stage}, epoch {epoch.epoch}: loss {epoch.loss:.4f}{held_out}"
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.3f}"
+    return "" if value is None else str(value)
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value) and not isinstance(value, type):
+        value = asdict(value)
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {key: _plain(part) for key, part in value.items()}
+    return list(map(_plain, value)) if isinstance(value, list | tuple) else value

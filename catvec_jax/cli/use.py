@@ -1,0 +1,190 @@
+"""The commands that use a model: `predict`, `embed`, `similar` and `export`."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from catvec_jax.cli import options as o
+from catvec_jax.cli.options import option
+from catvec_jax.cli.terminal import note, print_json, print_table
+from catvec_jax.errors import CatvecError
+
+if TYPE_CHECKING:
+    from catvec_jax.data.table import Table
+    from catvec_jax.model import Model
+    from catvec_jax.prediction import Prediction, Question
+
+
+def predict(
+    model: o.ModelPath,
+    data: o.Data,
+    output: Annotated[
+        Path | None,
+        option(
+            "Its ending sets the format. By default, CSV on standard output.",
+            None,
+            "--output",
+            "-o",
+        ),
+    ] = None,
+    top: Annotated[int, option("How many categories to give for each row.")] = 1,
+    level: Annotated[int | None, option("Answer at this level of the tree, from 1.")] = None,
+    precision: o.Precision = None,
+    explain: Annotated[
+        bool, option("Add the deciding words and nearest items.", None, "--explain")
+    ] = False,
+    pool: Annotated[
+        str | None, option("One answer for rows that share this column.", metavar="COL")
+    ] = None,
+    text: o.Text = None,
+    lang: o.Lang = None,
+    format: o.Format = None,
+    encoding: o.Encoding = None,
+    json: o.Json = False,
+) -> None:
+    """Write every row back, with `predicted` and `confidence`."""
+    from catvec_jax.cli.reading import read_for
+    from catvec_jax.data.writing import check_output, write_tables
+    from catvec_jax.model import load
+    from catvec_jax.prediction import Question, predict_blocks
+
+    _check_outside(output, model)
+    check_output(output, data)
+    loaded, question = load(model), Question(top, level, precision, explain)
+    blocks = read_for(loaded, data, format, encoding, text=text, lang=lang)
+    counts = {"rows": 0, "answered": 0, "parents": 0}
+
+    def tables() -> Iterator["Table"]:
+        for records, predictions in predict_blocks(loaded, blocks, question, pool):
+            assert records.table is not None
+            counts["rows"] += len(predictions)
+            counts["answered"] += sum(one.category is not None for one in predictions)
+            counts["parents"] += sum(one.fallback for one in predictions)
+            yield records.table.with_columns(_columns(loaded, question, predictions))
+
+    if json and output is None:
+        rows = [
+            dict(zip(t.columns, row, strict=True))
+            for t in tables()
+            for row in zip(*t.columns.values(), strict=True)
+        ]
+        print_json(counts | {"predictions": rows})
+        return
+    write_tables(tables(), output)
+    if json:
+        print_json(counts)
+    elif output is not None or not sys.stdout.isatty():
+        parents = f", {counts['parents']:,} with a parent category" if counts["parents"] else ""
+        note(f"Answered {counts['answered']:,} of {counts['rows']:,} rows{parents}.")
+
+
+def embed(
+    model: o.ModelPath,
+    data: o.Data,
+    output: Annotated[Path, option("The .npy file to write.", None, "--output", "-o")],
+    text: o.Text = None,
+    lang: o.Lang = None,
+    format: o.Format = None,
+    encoding: o.Encoding = None,
+    json: o.Json = False,
+) -> None:
+    """Write a unit vector for each row, or a zero one where no word is known."""
+    from catvec_jax.cli.reading import read_for
+    from catvec_jax.data.writing import check_destination
+    from catvec_jax.exporting import write_array
+    from catvec_jax.model import load
+
+    check_destination(output, data)
+    loaded = load(model)
+    blocks = read_for(loaded, data, format, encoding, text=text, lang=lang)
+    rows = write_array(loaded.embed_blocks(blocks), loaded.dim, output)
+    if json:
+        print_json({"rows": rows, "dim": loaded.dim})
+    else:
+        note(f"Wrote {rows:,} vectors of {loaded.dim} dimensions to {output}.")
+
+
+def similar(
+    model: o.ModelPath,
+    text: Annotated[
+        str | None, typer.Argument(help="A text, to find the training items like it.")
+    ] = None,
+    word: Annotated[str | None, option("A word to compare.")] = None,
+    entity: Annotated[str | None, option("An entity, or a row's id, to compare.")] = None,
+    category: Annotated[str | None, option("A category to compare.")] = None,
+    among: Annotated[
+        str | None, option("words, entities or categories. By default, the same kind.")
+    ] = None,
+    top: Annotated[int, option("How many to list.")] = 10,
+    lang: Annotated[str | None, option("The language of the text or word.")] = None,
+    json: o.Json = False,
+) -> None:
+    """List what is nearest to a text, a word, an entity or a category."""
+    from catvec_jax.model import load
+
+    found = load(model).similar(
+        text, word=word, entity=entity, category=category, among=among, top=top, lang=lang
+    )
+    if json:
+        print_json({"similar": [{"name": name, "cosine": cosine} for name, cosine in found]})
+    elif found:
+        print_table(None, ("name", "cosine"), ((str(name), cosine) for name, cosine in found))
+    else:
+        note("The model knows nothing to compare that with.")
+
+
+def export(
+    model: o.ModelPath,
+    output: Annotated[
+        Path,
+        option(
+            ".txt or .vec, .bin (word2vec), .npz (NumPy) or .tsv (projector).",
+            None,
+            "--output",
+            "-o",
+        ),
+    ],
+    vectors: Annotated[str, option("words, entities or categories.")] = "words",
+) -> None:
+    """Write a model's vectors for other tools."""
+    from catvec_jax import exporting
+    from catvec_jax.data.writing import check_destination
+    from catvec_jax.model import load
+
+    for file in exporting.export_files(output):
+        check_destination(file, [])
+    chosen = load(model).vectors(vectors)
+    files = exporting.export(chosen, output)
+    note(f"Wrote {len(chosen):,} vectors to {' and '.join(map(str, files))}.")
+
+
+def _check_outside(output: Path | None, model: Path) -> None:
+    if output is not None and output.resolve() == (model / "model.json").resolve():
+        raise CatvecError(f"{output} is part of the model. Choose another name for the output.")
+
+
+def _columns(
+    model: "Model", question: "Question", predictions: list["Prediction"]
+) -> dict[str, list[Any]]:
+    columns: dict[str, list[Any]] = {
+        "predicted": [one.category for one in predictions],
+        "confidence": [round(one.confidence, 4) for one in predictions],
+    }
+    if model.several:
+        columns["predicted_all"] = [one.categories for one in predictions]
+    if question.precision is not None:
+        columns["answer"] = [
+            "none" if one.category is None else "parent" if one.fallback else "leaf"
+            for one in predictions
+        ]
+    for rank in range(1, min(question.top, len(model.categories))):
+        pairs = [one.top[rank] if rank < len(one.top) else (None, 0.0) for one in predictions]
+        columns[f"predicted_{rank + 1}"] = [label for label, _ in pairs]
+        columns[f"confidence_{rank + 1}"] = [round(chance, 4) for _, chance in pairs]
+    if question.explain:
+        columns["words"] = [one.words for one in predictions]
+        columns["neighbours"] = [one.neighbours for one in predictions]
+    return columns

@@ -1,0 +1,235 @@
+"""The classifier's view of a text: words, word pairs and character n-grams, weighted by TF-IDF.
+
+A feature is known by a 38-bit hash of its spelling, so none is ever built as a string. The
+hashes are part of the model format.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int, UInt64
+from scipy import sparse
+
+from catvec_jax.data.ragged import Ragged, spans
+from catvec_jax.data.tokenizer import LANG_MARK, Tokens
+
+GRAM = 4
+LEAD_BOOST, LEAD_LENGTH = 2.0, 8.0
+"""A word at position `i` counts `1 + 2 / (1 + (i / 8)²)` times: titles and names come first."""
+ROOMY = 2**19
+"""Up to this many features, even those seen in one text are kept."""
+MOST = 2**21
+_POSITION_BITS = np.uint64(26)
+_SYLLABIC = 0x2E80
+"""From this code point on, one character says about as much as a 4-gram of letters."""
+
+
+class Counts(NamedTuple):
+    """One kind of feature in some texts: its distinct keys, in order, and a count for each text."""
+
+    keys: UInt64[np.ndarray, " features"]
+    matrix: sparse.csr_array
+
+
+class Bags(NamedTuple):
+    """Weighted features. Column `j` of the matrix is the feature with id `ids[j]`."""
+
+    ids: Int[np.ndarray, " columns"]
+    matrix: sparse.csr_array
+
+    def by_id(self, features: int) -> sparse.csr_array:
+        data = (self.matrix.data, self.ids[self.matrix.indices], self.matrix.indptr)
+        return sparse.csr_array(data, (self.matrix.shape[0], features))
+
+
+@dataclass(frozen=True, repr=False)
+class Features:
+    """The features that a classifier has rows for. Each keeps its id and IDF as the set grows."""
+
+    keys: UInt64[np.ndarray, " features"] = field(default_factory=lambda: np.zeros(0, np.uint64))
+    """In rising order."""
+    ids: Int[np.ndarray, " features"] = field(default_factory=lambda: np.zeros(0, np.int32))
+    """The id of each key."""
+    idf: Float[np.ndarray, " features"] = field(default_factory=lambda: np.zeros(0, np.float32))
+    """By key, like `ids`."""
+    texts: int = 0
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def grown(self, shards: Iterable[Sequence[Counts]], texts: int) -> Features:
+        """With the features that these `texts` bring, the commonest first."""
+        keys, frequency = np.zeros(0, np.uint64), np.zeros(0, np.int32)
+        for shard in shards:
+            found = [np.bincount(kind.matrix.indices, minlength=len(kind.keys)) for kind in shard]
+            keys, place = _distinct(np.concatenate([keys, *(kind.keys for kind in shard)]))
+            frequency = np.bincount(place, np.concatenate([frequency, *found])).astype(np.int32)
+            if len(keys) > 3 * MOST:
+                kept = frequency >= _least_frequency(frequency, 2 * MOST)
+                keys, frequency = keys[kept], frequency[kept]
+        new = (self._find(keys) < 0) & (frequency > 0)
+        roomy = new.sum() <= max(ROOMY - len(self), ROOMY // 32)
+        new &= frequency >= max(1 if roomy else 2, _least_frequency(frequency[new], MOST))
+        keys, frequency, total = keys[new], frequency[new], self.texts + texts
+        ids = np.empty(len(keys), np.int32)
+        rarity = -np.minimum(frequency, 2**15 - 1).astype(np.int16)
+        ids[np.argsort(rarity, kind="stable")] = len(self) + np.arange(len(keys))
+        at = self.keys.searchsorted(keys)
+        return Features(
+            np.insert(self.keys, at, keys),
+            np.insert(self.ids, at, ids),
+            np.insert(self.idf, at, idf(frequency, total)),
+            total,
+        )
+
+    def weigh(self, kinds: Sequence[Counts]) -> Bags:
+        """Sublinear TF-IDF, each kind scaled to unit length.
+
+        Unknown features count in the length and are then dropped, so an unfamiliar text gets a
+        short vector, and a low confidence.
+        """
+        ids, blocks = [], []
+        for keys, counts in kinds:
+            at = self._find(keys)
+            known = np.flatnonzero(at >= 0)
+            weights = np.full(len(keys), idf(1, self.texts), np.float32)
+            weights[known] = self.idf[at[known]]
+            block = unit_tfidf(counts, weights)
+            blocks.append(block if len(known) == len(keys) else block[:, known])
+            ids.append(self.ids[at[known]])
+        return Bags(np.concatenate(ids), sparse.hstack(blocks, format="csr"))
+
+    def recognises(self, kinds: Sequence[Counts], tokens: Tokens) -> Bool[np.ndarray, " texts"]:
+        """Whether each text has a known word, or a known n-gram of one."""
+        grams = kinds[-1]
+        known_words = self._find(_key(_hash_words(tokens.words))) >= 0
+        known_grams = (self._find(grams.keys) >= 0).astype(np.float32)
+        return tokens.having(known_words & tokens.worded) | (grams.matrix @ known_grams > 0)
+
+    def _find(self, keys: UInt64[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
+        if not len(self):
+            return np.full(len(keys), -1)
+        at = np.minimum(self.keys.searchsorted(keys), len(self) - 1)
+        return np.where(self.keys[at] == keys, at, -1)
+
+
+def count_features(tokens: Tokens, multilingual: bool) -> list[Counts]:
+    """Words, pairs and n-grams. Languages keep their words apart, and share their n-grams."""
+    ids, positions = tokens.ids, tokens.ids.positions.astype(np.float32)
+    weights = 1 + LEAD_BOOST / (1 + (positions / LEAD_LENGTH) ** 2)
+    hashes = _hash_words(tokens.words)
+    words = _tally(weights, ids, Ragged(hashes, np.arange(len(hashes) + 1)))
+
+    # A text's first and last words each make a pair with the edge of the text.
+    filled = np.flatnonzero(ids.lengths)
+    ends = ids.offsets[filled + 1]
+    right = np.insert(hashes[ids.values], ends, 0)
+    keys, place = _distinct(_key(_mix(np.roll(right, 1) + np.uint64(1)) + right))
+    offsets = Ragged.from_lengths(place, ids.lengths + (ids.lengths > 0)).offsets
+    pairs = _csr(np.insert(weights, ends, weights[ends - 1]), Ragged(place, offsets), len(keys))
+
+    bare = [word.partition(LANG_MARK)[2] for word in tokens.words] if multilingual else tokens.words
+    grams = _tally(weights, ids, _hash_grams(bare, tokens.worded))
+    return [words, Counts(keys, sum_repeats(pairs)), grams]
+
+
+def idf(frequency: Int[np.ndarray, " n"] | int, texts: int) -> Float[np.ndarray, " n"]:
+    return (1 + np.log((1 + texts) / (1 + np.asarray(frequency)))).astype(np.float32)
+
+
+def bag_of_words(ids: Ragged, words: int) -> sparse.csr_array:
+    """How often each text has each word."""
+    return sum_repeats(_csr(np.ones(len(ids.values), np.float32), ids, words))
+
+
+def unit_tfidf(counts: sparse.csr_array, weights: Float[np.ndarray, " n"]) -> sparse.csr_array:
+    """`(1 + log count) * weight`, each row scaled to unit length."""
+    values = np.log(counts.data)
+    values += 1
+    values *= weights.take(counts.indices)
+    lengths = np.diff(counts.indptr)
+    filled = np.flatnonzero(lengths)
+    squares = np.add.reduceat(values * values, counts.indptr[filled])
+    values *= np.repeat(squares**-0.5, lengths[filled])
+    return sparse.csr_array((values, counts.indices, counts.indptr), counts.shape)
+
+
+def sum_repeats(matrix: sparse.csr_array) -> sparse.csr_array:
+    """Add up a row's entries in one column. A product does so without sorting."""
+    if matrix.nnz < matrix.shape[1]:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+        return matrix
+    return matrix @ sparse.eye_array(matrix.shape[1], dtype=np.float32, format="csr")
+
+
+def _csr(values: Float[np.ndarray, " n"], columns: Ragged, width: int) -> sparse.csr_array:
+    index = columns.values.astype(np.int32, copy=False), columns.offsets.astype(np.int32)
+    return sparse.csr_array((values, *index), (len(columns), width))
+
+
+def _tally(weights: Float[np.ndarray, " tokens"], ids: Ragged, of_word: Ragged) -> Counts:
+    """Count the features that the texts' words have, given each word's hashes."""
+    keys, place = _distinct(_key(of_word.values))
+    has = _csr(np.ones(len(place), np.float32), Ragged(place, of_word.offsets), len(keys))
+    return Counts(keys, _csr(weights, ids, len(of_word)) @ has)
+
+
+def _code_points(words: Sequence[str]) -> Ragged:
+    """Each word with a 0 before it. One more 0 follows the last."""
+    text = "\0" + "\0".join(words) + "\0" * GRAM
+    codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32).astype(np.uint64)
+    return Ragged.from_lengths(codes, np.fromiter(map(len, words), np.int64, len(words)) + 1)
+
+
+def _hash_words(words: Sequence[str]) -> UInt64[np.ndarray, " words"]:
+    codes = _code_points(words)
+    placed = codes.values[: codes.offsets[-1]] + (codes.positions.astype(np.uint64) << 21)
+    return np.add.reduceat(_mix(placed + np.uint64(1)), codes.offsets[:-1])
+
+
+def _hash_grams(words: Sequence[str], worded: Bool[np.ndarray, " words"]) -> Ragged:
+    """Each word's 4-grams, edges included and digits read as 0; or its characters and their pairs."""
+    spelt = _code_points(words)
+    codes, starts, letters = spelt.values, spelt.offsets[:-1], spelt.lengths - 1
+    codes[codes - np.uint64(ord("0")) < 10] = ord("0")
+    syllabic = codes[starts + 1] >= _SYLLABIC
+    counts = np.where(syllabic, 2 * letters - 1, np.maximum(letters + 3 - GRAM, 1)) * worded
+    nth, by_character = spans(np.zeros_like(counts), counts), np.repeat(syllabic, counts)
+    first = np.repeat(starts, counts) + np.where(by_character, 1 + nth // 2, nth)
+    size = np.where(by_character, 1 + nth % 2, np.repeat(np.minimum(letters + 2, GRAM), counts))
+    hashes = np.full(len(first), 2, np.uint64)
+    for offset in range(GRAM):
+        hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + codes[first + offset] * (offset < size)
+    return Ragged.from_lengths(hashes, counts)
+
+
+def _mix(values: UInt64[np.ndarray, " n"]) -> UInt64[np.ndarray, " n"]:
+    values = (values ^ values >> 32) * np.uint64(0xBF58476D1CE4E5B9)
+    return (values ^ values >> 29) * np.uint64(0x94D049BB133111EB)
+
+
+def _key(hashes: UInt64[np.ndarray, " n"]) -> UInt64[np.ndarray, " n"]:
+    return _mix(hashes) >> _POSITION_BITS
+
+
+def _distinct(
+    keys: UInt64[np.ndarray, " n"],
+) -> tuple[UInt64[np.ndarray, " distinct"], Int[np.ndarray, " n"]]:
+    """`np.unique` with its inverse. Positions ride in the keys' spare bits, to sort only once."""
+    packed = np.sort(keys << _POSITION_BITS | np.arange(len(keys), dtype=np.uint64))
+    ordered = packed >> _POSITION_BITS
+    first = np.ones(len(keys), bool)
+    first[1:] = ordered[1:] != ordered[:-1]
+    place = np.empty(len(keys), np.int32)
+    place[packed.view(np.int64) & (1 << int(_POSITION_BITS)) - 1] = first.cumsum(dtype=np.int32) - 1
+    return ordered[first], place
+
+
+def _least_frequency(frequency: Int[np.ndarray, " n"], most: int) -> int:
+    """The lowest frequency that at most `most` features reach."""
+    return 1 if len(frequency) <= most else int(np.partition(frequency, -most - 1)[-most - 1]) + 1

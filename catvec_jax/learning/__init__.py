@@ -1,0 +1,1 @@
+"""From a corpus to trained members: batches, the loop, validation and updates."""

@@ -1,0 +1,109 @@
+"""Where the tables live: on one device, or sharded by row over every device of every process."""
+
+import math
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from catvec_jax.data.ragged import round_up
+from catvec_jax.errors import CatvecError
+
+_CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,
+    # A step's arrays fit in one core's cache. Splitting its loops over cores moves them between
+    # caches, which was measured at up to twice as slow; members train side by side instead.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+}
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+@cache
+def compiler_options() -> dict[str, Any]:
+    """The options that speed a step up, if this version of XLA has them."""
+    if not on_cpu():
+        return {}
+    try:
+        jax.jit(lambda: 0, compiler_options=_CPU_OPTIONS).lower().compile()
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return _CPU_OPTIONS
+
+
+def make_mesh(shard: bool) -> Mesh | None:
+    """Every device, if asked for or if there are several processes."""
+    wanted = (shard or jax.process_count() > 1) and jax.device_count() > 1
+    return Mesh(np.array(jax.devices()), ("rows",)) if wanted else None
+
+
+def capacity(rows: int, mesh: Mesh | None) -> int:
+    """The rows to allocate for a table that needs `rows`."""
+    devices = 1 if mesh is None else mesh.size
+    return -(-round_up(rows, 1024) // devices) * devices
+
+
+def shardings(shapes: Any, mesh: Mesh | None) -> Any:
+    """Split each large array by row. The small ones are copied to every device."""
+    if mesh is None:
+        return None
+
+    def sharding(leaf: Any) -> NamedSharding:
+        split = leaf.ndim and leaf.shape[0] >= 1024 and leaf.shape[0] % mesh.size == 0
+        return NamedSharding(mesh, PartitionSpec("rows") if split else PartitionSpec())
+
+    return jax.tree.map(sharding, shapes)
+
+
+def place_like(values: np.ndarray, like: jax.Array) -> jax.Array:
+    """A copy of `values` that the step may overwrite, laid out as `like` is."""
+    placed = jax.make_array_from_callback(values.shape, like.sharding, values.__getitem__)
+    return placed.copy() if on_cpu() else placed  # on a CPU, it may still be NumPy's memory
+
+
+def to_host(array: jax.Array) -> np.ndarray:
+    """A view on one CPU, which is valid until the next step. Every process must call it."""
+    if array.is_fully_addressable:
+        return np.asarray(array)
+    return np.asarray(multihost_utils.process_allgather(array, tiled=True))
+
+
+def agree(flag: bool) -> bool:
+    """Whether any process has the flag."""
+    if jax.process_count() == 1:
+        return flag
+    return bool(multihost_utils.process_allgather(np.array(flag)).any())
+
+
+def size_of(shapes: Any) -> int:
+    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
+
+
+def require_memory(needed: int, mesh: Mesh | None, what: str) -> None:
+    """Refuse tables that cannot fit, before any is allocated."""
+    local = jax.local_device_count() if mesh else 1
+    stats = jax.local_devices()[0].memory_stats()
+    free = stats["bytes_limit"] * local if stats else _free_memory()
+    share = needed * local // (mesh.size if mesh else 1)
+    if share > free:
+        raise CatvecError(
+            f"{what} need {share / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free. Lower --dim, "
+            "raise --min-count, name an --entity column so that rows share vectors, or use "
+            "--optimizer row-adagrad, whose state is the smallest."
+        )
+
+
+def _free_memory() -> int:
+    import psutil
+
+    limit = Path("/sys/fs/cgroup/memory.max")
+    container = limit.read_text().strip() if limit.exists() else ""
+    free = psutil.virtual_memory().available
+    return min(free, int(container)) if container.isdigit() else free

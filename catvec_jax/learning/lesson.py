@@ -1,0 +1,71 @@
+"""What a member is asked to learn."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import optax
+from jaxtyping import Float, Int
+
+from catvec_jax.data.categories import Categories
+from catvec_jax.data.corpus import Corpus, Texts
+from catvec_jax.data.ragged import Ragged
+from catvec_jax.learning.loop import Stage, named_optimizer
+from catvec_jax.members.base import Items
+from catvec_jax.settings import Settings
+from catvec_jax.word_vectors import WordVectors
+
+
+class Labelled(NamedTuple):
+    texts: Texts
+    truth: Ragged
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """New rows for a member, which may be untrained or may know `items[:-len(corpus)]` already."""
+
+    corpus: Corpus
+    word_counts: Int[np.ndarray, " words"]
+    items: Items
+    """The old items, then the corpus's rows."""
+    categories: Categories
+    settings: Settings
+    stage: Stage
+    held_out: Labelled | None = None
+    """Rows for early stopping."""
+    epochs: int | None = None
+    """The classifier's, where an earlier fold has settled them."""
+    sources: tuple[bool, ...] = (True,)
+    """Which item vectors are wanted: encoded as new texts are, taken from training, or both."""
+    pretrained: WordVectors | None = None
+
+    @property
+    def known(self) -> int:
+        """How many items are old."""
+        return len(self.items) - len(self.corpus)
+
+    @property
+    def min_count(self) -> int:
+        return self.settings.min_count or (1 if self.word_counts.sum() < 200_000 else 2)
+
+    def optimizer(self, rates: Mapping[str, float]) -> optax.GradientTransformation:
+        name = self.settings.optimizer
+        if not isinstance(name, str):
+            return name
+        return named_optimizer(name, self.settings.rate or rates[name])
+
+    def importance(self) -> Float[np.ndarray, " items"]:
+        return importance(self.items, self.categories, self.settings.balance)
+
+
+def importance(items: Items, categories: Categories, balance: bool) -> Float[np.ndarray, " items"]:
+    """Each item's weight in the loss, with a mean of 1."""
+    weights, named = items.weights.astype(np.float64), items.categories
+    if balance and len(named.values):
+        totals = np.bincount(named.values, weights[named.rows], len(categories))
+        shares = totals.sum() / np.count_nonzero(totals) / totals[named.values]
+        mean = np.bincount(named.rows, shares, len(items)) / np.maximum(named.lengths, 1)
+        weights = weights * np.where(named.lengths > 0, mean, 1)
+    return (weights / weights.mean()).astype(np.float32)

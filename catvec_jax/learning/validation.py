@@ -1,0 +1,146 @@
+"""Training with held-out rows, which settle stopping, the vote and calibration, and then are learnt."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Int
+
+from catvec_jax.calibration import Calibration, HeldOut
+from catvec_jax.data.corpus import Corpus
+from catvec_jax.data.split import folds, group_rows
+from catvec_jax.learning.learn import Teacher
+from catvec_jax.learning.lesson import Labelled
+from catvec_jax.model import Model
+from catvec_jax.ranking import Rule, classifiers
+from catvec_jax.settings import Settings
+
+log = logging.getLogger(__name__)
+
+WANTED, MOST = 2_000, 10_000
+"""Held-out rows. Folds are added until there are 2,000, and one fold has at most 10,000."""
+REFIT_BELOW = 20_000
+"""Fewer rows are trained again, all together. More learn the held-out ones as an update."""
+
+
+def train_validated(teacher: Teacher, empty: Model, corpus: Corpus) -> Model:
+    """A calibrated model of every row."""
+    sources, rules = _options(teacher.settings)
+    splits = plan_folds(corpus, teacher.settings)
+    if not splits:
+        model = teacher.teach(empty, corpus, "all rows", sources[:1])[0]
+        return replace(model, rule=rules[0])
+    results, models, epochs = [], [], None
+    for number, (rest, held) in enumerate(splits, 1):
+        labelled = held_out_rows(corpus, held, empty)
+        models = teacher.teach(
+            empty, corpus.take(rest), f"fold {number}", sources, labelled, epochs
+        )
+        epochs = max((member.epochs for member in classifiers(models[0].members)), default=None)
+        ranked = (model.rankings(labelled.texts, rules) for model in models)
+        results.append([HeldOut(ranking, labelled.truth) for some in ranked for ranking in some])
+    best, held_out = HeldOut.best(results, smooth=epochs is not None)
+    source, rule = divmod(best, len(rules))
+    if len(splits) == 1 and len(corpus) >= REFIT_BELOW:
+        model = teacher.teach(models[source], corpus.take(splits[0][1]), "update")[0]
+    else:
+        model = teacher.teach(empty, corpus, "all rows", (sources[source],), epochs=epochs)[0]
+    return replace(model, rule=rules[rule], calibration=Calibration.fit(held_out, model.several))
+
+
+def update_validated(teacher: Teacher, model: Model, corpus: Corpus) -> Model:
+    """`model` with the corpus learnt, and its calibration brought up to date.
+
+    New rows are held out in turn, and join the old held-out rows in proportion to their number.
+    """
+    old = model.calibration.held_out
+    share = len(corpus) / (len(corpus) + len(model.items))
+    due = old is not None and share * len(old) >= 20 and np.any(corpus.categories.lengths)
+    settings = replace(teacher.settings, validation=teacher.settings.validation or 0.2)
+    splits = plan_folds(corpus, settings, int(share * len(old or ()))) if due else []
+    parts = []
+    for number, (rest, held) in enumerate(splits, 1):
+        labelled = held_out_rows(corpus, held, model)
+        partial = teacher.teach(model, corpus.take(rest), f"fold {number}")[0]
+        parts.append(HeldOut(partial.rankings(labelled.texts, [model.rule])[0], labelled.truth))
+    updated = teacher.teach(model, corpus, "update")[0]
+    if old is None or not parts:
+        return updated
+    new, rng = HeldOut.concatenate(parts), np.random.default_rng(teacher.settings.seed)
+    total = min(len(new) / share, len(old) / max(1 - share, 1e-9), MOST)
+    samples = (
+        part.take(rng.permutation(len(part))[: round(total * weight)])
+        for part, weight in ((old, 1 - share), (new, share))
+    )
+    mixed = HeldOut.concatenate(list(samples))
+    return replace(updated, calibration=Calibration.fit(mixed, updated.several))
+
+
+def cross_validate(
+    teacher: Teacher, empty: Model, corpus: Corpus, count: int
+) -> tuple[Int[np.ndarray, " rows"], HeldOut | None, Int[np.ndarray, " rows"]]:
+    """Rank every row by a model that saw neither it nor its near-duplicates.
+
+    Returns the rows, their rankings, and how many rows of each one's category that model saw.
+    """
+    groups = group_rows(corpus.bands, corpus.entities)
+    truth = corpus.category_ids(empty.categories)
+    rows, parts, support, epochs = [np.zeros(0, int)], [], [np.zeros(0, int)], None
+    for number, held in enumerate(folds(groups, 1 / count, count, teacher.settings.seed), 1):
+        rest = corpus.take(np.setdiff1d(np.arange(len(corpus)), held))
+        if not len(rest.categories.values):
+            continue
+        some = held_out_rows(corpus, held, empty) if truth.lengths[held].any() else None
+        model = teacher.teach(empty, rest, f"fold {number}", held_out=some, epochs=epochs)[0]
+        epochs = max((member.epochs for member in classifiers(model.members)), default=None)
+        for part in np.array_split(held, -(-len(held) // (2 * MOST))):
+            own = truth.take(part)
+            rows.append(part)
+            parts.append(HeldOut(model.rank(corpus.texts(part)), own))
+            support.append(np.bincount(own.rows, model.categories.counts[own.values], len(part)))
+    return (
+        np.concatenate(rows),
+        HeldOut.concatenate(parts) if parts else None,
+        np.concatenate(support),
+    )
+
+
+def plan_folds(
+    corpus: Corpus, settings: Settings, wanted: int = WANTED
+) -> list[tuple[Int[np.ndarray, " _rest"], Int[np.ndarray, " _held"]]]:
+    """The rows to train on and the rows to hold out, for each fold."""
+    labelled = corpus.categories.lengths > 0
+    count, fraction = int(labelled.sum()), settings.validation
+    if fraction == 0 or count < 2:
+        return []
+    if fraction is None:
+        fraction = 0.2 if count < REFIT_BELOW else min(0.1, MOST / count)
+    number = int(min(np.ceil(wanted / (fraction * count) - 0.05), round(1 / fraction), 10))
+    groups, splits = group_rows(corpus.bands, corpus.entities), []
+    for rows in folds(groups[labelled], fraction, max(number, 1), settings.seed):
+        held = np.isin(groups, groups[labelled][rows])
+        splits.append((np.flatnonzero(~held), np.flatnonzero(held)))
+    if not splits:
+        log.warning(
+            "Every row is a near-duplicate of the others or has the same entity, so none can be "
+            "held out, and confidences are not calibrated."
+        )
+    return splits
+
+
+def held_out_rows(corpus: Corpus, rows: Int[np.ndarray, " rows"], model: Model) -> Labelled:
+    """The texts and true categories of at most twice `MOST` of some rows."""
+    rows = rows[corpus.categories.lengths[rows] > 0]
+    rows = rows[:: -(-len(rows) // (2 * MOST))]
+    return Labelled(corpus.texts(rows), corpus.category_ids(model.categories).take(rows))
+
+
+def _options(settings: Settings) -> tuple[tuple[bool, ...], list[Rule]]:
+    """The item vectors and the rules that validation chooses from. The first is the fallback."""
+    models = [getattr(recipe, "model", None) for recipe in settings.recipes]
+    rules = Rule.options("classifier" in models, settings.neighbours)
+    if "classifier" in models:
+        return (True,), rules
+    if settings.neighbours == 1 or not {"cv-dbow", "ev-dbow"} & set(models):
+        return (False,), rules
+    return (True, False), rules

@@ -1,0 +1,109 @@
+"""What the kinds of member share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Float, Int, Int8
+from scipy import sparse
+
+from catvec_jax.data.ragged import Ragged
+
+_BLOCK = 16_384
+
+
+@dataclass(frozen=True, repr=False)
+class Items:
+    """The training rows that a model remembers: no text, only these and each member's vector."""
+
+    ids: np.ndarray = field(default_factory=lambda: np.array([], "T"))
+    entities: np.ndarray = field(default_factory=lambda: np.array([], "T"))
+    """Empty for a row that is its own entity."""
+    categories: Ragged = field(default_factory=lambda: Ragged.from_lists([]))
+    weights: Float[np.ndarray, " items"] = field(default_factory=lambda: np.zeros(0, np.float32))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: Int[np.ndarray, " rows"]) -> Items:
+        return Items(
+            self.ids[rows], self.entities[rows], self.categories.take(rows), self.weights[rows]
+        )
+
+    def then(self, more: Items) -> Items:
+        return Items(
+            np.concatenate([self.ids, more.ids]),
+            np.concatenate([self.entities, more.entities]),
+            Ragged.concatenate([self.categories, more.categories]),
+            np.concatenate([self.weights, more.weights]),
+        )
+
+    @cached_property
+    def labelled(self) -> Int[np.ndarray, " labelled"]:
+        return np.flatnonzero(self.categories.lengths)
+
+    @cached_property
+    def by_category(self) -> Ragged:
+        """The items of each category, up to the last that has any."""
+        order = np.argsort(self.categories.values, kind="stable")
+        return Ragged.from_lengths(self.categories.rows[order], np.bincount(self.categories.values))
+
+
+@dataclass(frozen=True, repr=False)
+class Directions:
+    """Unit vectors at a byte a dimension. A cosine with one is off by about 0.001."""
+
+    codes: Int8[np.ndarray, "rows dim"]
+    scales: Float[np.ndarray, " rows"]
+
+    @classmethod
+    def of(cls, vectors: Float[np.ndarray, "rows dim"]) -> Directions:
+        parts = []
+        for start in range(0, max(len(vectors), 1), _BLOCK):
+            part = vectors[start : start + _BLOCK].astype(np.float32)
+            part *= 127 / np.maximum(np.abs(part).max(1, keepdims=True), 1e-30)
+            np.rint(part, out=part)
+            parts.append(cls(part.astype(np.int8), _inverse_lengths(part)))
+        return cls.concatenate(parts)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Directions]) -> Directions:
+        return cls(
+            np.concatenate([p.codes for p in parts]), np.concatenate([p.scales for p in parts])
+        )
+
+    def take(self, rows: Int[np.ndarray, " rows"]) -> Directions:
+        return Directions(self.codes.take(rows, axis=0), self.scales[rows])
+
+    def vectors(self, rows: Int[np.ndarray, " rows"]) -> Float[np.ndarray, "rows dim"]:
+        vectors = self.codes.take(rows, axis=0).astype(np.float32)
+        vectors *= self.scales[rows, None]
+        return vectors
+
+
+def unit(vectors: Float[np.ndarray, "rows dim"]) -> Float[np.ndarray, "rows dim"]:
+    """Unit vectors. A zero vector stays zero."""
+    vectors = vectors.astype(np.float32, copy=False)
+    return vectors * _inverse_lengths(vectors)[:, None]
+
+
+def side_by_side(parts: Sequence[Float[np.ndarray, "rows _dim"]]) -> Float[np.ndarray, "rows dim"]:
+    """The joint vector of several members' unit vectors (3.3.4)."""
+    return parts[0] if len(parts) == 1 else unit(np.hstack(parts))
+
+
+def weighted_rows(
+    weights: sparse.csr_array,
+    table: Float[np.ndarray, "rows dim"],
+    ids: Int[np.ndarray, " columns"],
+) -> Float[np.ndarray, "texts dim"]:
+    """`weights @ table[ids]`, widening only the rows that are needed from half precision."""
+    return weights @ table.take(ids, axis=0).astype(np.float32)
+
+
+def _inverse_lengths(vectors: Float[np.ndarray, "rows dim"]) -> Float[np.ndarray, " rows"]:
+    lengths = np.sqrt(np.einsum("rd,rd->r", vectors, vectors))
+    return np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)

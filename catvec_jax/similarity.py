@@ -1,0 +1,142 @@
+"""The vectors of a model's words, entities and categories, and what is nearest to what."""
+
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from jaxtyping import Float
+from scipy import sparse
+
+from catvec_jax import ranking
+from catvec_jax.data.categories import Label
+from catvec_jax.data.corpus import Texts
+from catvec_jax.data.ragged import Ragged
+from catvec_jax.data.records import Records
+from catvec_jax.data.tokenizer import Tokens
+from catvec_jax.errors import CatvecError, not_one_of
+from catvec_jax.members.base import side_by_side, unit
+from catvec_jax.members.vectors import VectorModel
+from catvec_jax.model import Model
+from catvec_jax.word_vectors import WordVectors
+
+KINDS = ("words", "entities", "categories")
+
+_spaces: WeakKeyDictionary[Model, dict[str, WordVectors]] = WeakKeyDictionary()
+
+
+def named_vectors(model: Model, kind: str) -> WordVectors:
+    """Unit vectors of entities and categories, in the space of `embed`; or the trained words'."""
+    if kind not in KINDS:
+        raise not_one_of("kind of vector", kind, KINDS)
+    return {"words": _words, "entities": _entities, "categories": _categories}[kind](model)
+
+
+def similar(
+    model: Model, kind: str, query: Any, among: str | None, top: int, lang: str | None
+) -> list[tuple[Label, float]]:
+    """See `Model.similar`."""
+    among = among or ("entities" if kind == "text" else kind)
+    if top < 1:
+        raise CatvecError(f"top is {top!r}. Give a whole number from 1.")
+    space, own = _unit_space(model, among), None
+    if kind == "text" or (kind == "words" and among != "words"):
+        text = query if isinstance(query, str) else tuple(query)
+        vector = model.embed([text], langs=lang)[0]
+    else:
+        source = _unit_space(model, kind)
+        own = _row(model, source, kind, query, lang)
+        vector = source.vectors[own]
+    if among == "words" and kind != "words":
+        space = _unit_space(model, "words as texts")
+    if not vector.any():
+        return []
+    cosines, rows = ranking.nearest(vector[None], space.vectors, top + 1)
+    names: Sequence[Label] = model.categories.labels if among == "categories" else space.keys
+    pairs = zip(rows[0].tolist(), np.minimum(cosines[0], 1).tolist(), strict=True)
+    return [(names[row], cosine) for row, cosine in pairs if row != own or kind != among][:top]
+
+
+def _row(model: Model, space: WordVectors, kind: str, query: Any, lang: str | None) -> int:
+    if kind == "categories":
+        return model.categories.id(query)
+    key = str(query)
+    if kind == "words" and key not in space.index:
+        words = model.reader.texts(
+            Records([key], [()], langs=[lang] if lang else None)
+        ).tokens.texts()[0]
+        if len(words) > 1:
+            raise CatvecError(f"{key!r} is the words {words}. Give one, or compare it as a text.")
+        key = words[0] if words else key
+    if key not in space.index:
+        near = [name for name in space.keys if name[:2] == key[:2]][:5000]
+        raise not_one_of("word" if kind == "words" else "entity", key, near or space.keys[:5], 5)
+    return space.index[key]
+
+
+def _unit_space(model: Model, kind: str) -> WordVectors:
+    spaces = _spaces.setdefault(model, {})
+    if kind not in spaces:
+        space = _words_as_texts(model) if kind == "words as texts" else named_vectors(model, kind)
+        spaces[kind] = WordVectors(space.keys, unit(space.vectors))
+    return spaces[kind]
+
+
+def _words(model: Model) -> WordVectors:
+    for member in model.members:
+        if isinstance(member, VectorModel) and (table := member.word_table) is not None:
+            return WordVectors(member.vocabulary.words, table.astype(np.float32))
+    return _words_as_texts(model)
+
+
+def _words_as_texts(model: Model) -> WordVectors:
+    """Each word's vector as a text by itself, which compares with entities and categories."""
+    if model.reader.encoders:
+        raise CatvecError("A model with an outside encoder has no vectors for single words here.")
+    words = next(m.vocabulary.words for m in model.members if hasattr(m, "vocabulary"))
+    alone = Tokens(words, Ragged(np.arange(len(words)), np.arange(len(words) + 1)))
+    return WordVectors(words, ranking.embed(model.members, Texts(alone)))
+
+
+def _entities(model: Model) -> WordVectors:
+    """The mean of each entity's items. With no entity column, each row is one, under its id."""
+    if not ranking.spatial(model.members):
+        raise CatvecError(
+            "A classifier alone keeps no vectors of its training rows. Train it beside a vector "
+            "model, as the default does: --model classifier --model cv-dbow-neg."
+        )
+    items = model.items
+    names, entity = np.unique(
+        np.where(items.entities == "", items.ids, items.entities), return_inverse=True
+    )
+    return WordVectors(
+        names.tolist(), _means(model, Ragged(entity, np.arange(len(items) + 1)), len(names))
+    )
+
+
+def _categories(model: Model) -> WordVectors:
+    """The mean of each category's items, which is its trained row where their entities cancel."""
+    keys = list(map(str, model.categories.labels))
+    if ranking.spatial(model.members):
+        return WordVectors(keys, _means(model, model.items.categories, len(keys)))
+    parts = []
+    for member in ranking.classifiers(model.members):
+        groups = _membership(model.items.categories.take(member.replay.items), len(keys))
+        bags = groups.T @ member.replay.bags(len(member.features))
+        parts.append(unit(bags @ member.table.astype(np.float32)))
+    return WordVectors(keys, side_by_side(parts))
+
+
+def _means(model: Model, groups: Ragged, count: int) -> Float[np.ndarray, "count dim"]:
+    total = np.zeros((count, model.dim), np.float32)
+    for rows in np.array_split(np.arange(len(groups)), -(-len(groups) // 2**16)):
+        present, local = groups.take(rows).distinct(count)
+        total[present] += _membership(local, len(present)).T @ ranking.item_vectors(
+            model.members, rows
+        )
+    return unit(total)
+
+
+def _membership(groups: Ragged, count: int) -> sparse.csr_array:
+    ones = np.ones(len(groups.values), np.float32)
+    return sparse.csr_array((ones, groups.values, groups.offsets), (len(groups), count))

@@ -1,0 +1,208 @@
+"""`train` and `update`: from data in any form to a model."""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import fields, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from catvec_jax.data.categories import Categories
+from catvec_jax.data.columns import Columns
+from catvec_jax.data.corpus import Corpus, Reader, read_corpus
+from catvec_jax.data.correspondence import lang_key, read_links
+from catvec_jax.data.records import Records, read_records
+from catvec_jax.errors import CatvecError, not_one_of
+from catvec_jax.learning.control import Control
+from catvec_jax.members.vectors import OutsideVectors
+from catvec_jax.model import Model, Summary, as_source
+from catvec_jax.ranking import classifiers
+from catvec_jax.settings import Custom, Outside, Settings
+from catvec_jax.word_vectors import WordVectors
+
+
+def train(
+    data: Any,
+    categories: Any = None,
+    *,
+    text: str | Sequence[str] = "text",
+    category: str = "category",
+    id: str | None = None,
+    entity: str | None = None,
+    lang: str | None = None,
+    weight: str | None = None,
+    category_separator: str | None = None,
+    ids: Iterable[Any] | None = None,
+    entities: Iterable[Any] | None = None,
+    langs: Iterable[str] | None = None,
+    weights: Iterable[float] | None = None,
+    correspondence: Any = None,
+    word_vectors: WordVectors | Path | str | None = None,
+    control: Control | None = None,
+    **options: Any,
+) -> Model:
+    """Train a model.
+
+    >>> model = train(["usb cable", "steel frying pan"], ["Electronics", "Kitchen"])
+
+    Args:
+        data: Texts or token lists, dicts, a pandas or polars frame, or one or more paths.
+            Any iterable works, and is read once.
+        categories: For each text, a category, a list of them, or `None`.
+        text: The text column or columns of a table. `category`, `id`, `entity`, `lang` and
+            `weight` name the others.
+        category_separator: Splits a cell that holds several categories.
+        ids: One for each text, in place of a column. So are `entities`, `langs` and `weights`.
+        correspondence: `(lang, category, shared)` links between category trees, or a table.
+        word_vectors: Pretrained vectors to start from, or their word2vec file.
+        control: Callbacks, checkpoints and devices.
+        options: The fields of `Settings`, such as `model="cv-dbow-neg"` or `dim=300`.
+    """
+    began, control = time.perf_counter(), control or Control()
+    if isinstance(word_vectors, str | PathLike):
+        word_vectors = WordVectors.load(word_vectors)
+    if word_vectors is not None:
+        options.setdefault("dim", word_vectors.vectors.shape[1])
+    settings = Settings.from_options(options)
+    _check_pretrained(word_vectors, settings)
+    texts = (text,) if isinstance(text, str) else tuple(text)
+    columns = Columns(texts, category, id, entity, lang, weight, category_separator)
+    blocks = read_records(
+        as_source(data, categories),
+        columns,
+        categories=categories,
+        ids=ids,
+        entities=entities,
+        langs=langs,
+        weights=weights,
+        need_category=needs_categories(settings),
+    )
+    reader = Reader(
+        settings.tokenizer,
+        links=() if correspondence is None else tuple(read_links(correspondence)),
+        encoders={one.name: one.encode for one in settings.recipes if isinstance(one, Outside)},
+    )
+    corpus, empty = prepare(blocks, reader, columns, settings, control)
+
+    from catvec_jax.learning.learn import Teacher
+    from catvec_jax.learning.validation import train_validated
+
+    teacher = Teacher(settings, control, identity(corpus, empty, word_vectors), word_vectors)
+    return _summarised(train_validated(teacher, empty, corpus), corpus, began)
+
+
+def update(model: Model, blocks: Iterable[Records], control: Control | None = None) -> Model:
+    """See `Model.update`."""
+    began, control = time.perf_counter(), control or Control()
+    corpus = read_corpus(
+        blocks,
+        model.reader,
+        model.categories,
+        settled=True,
+        first_row=model.rows_read,
+        on_rows=lambda rows: control.on_progress("reading", rows, None),
+    )
+    model = replace(
+        _without(model, np.isin(model.items.ids, corpus.ids, kind="sort")),
+        reader=corpus.reader,
+        categories=model.categories.grown(corpus.labels),
+    )
+
+    from catvec_jax.learning.learn import Teacher
+    from catvec_jax.learning.validation import update_validated
+
+    settings = Settings(model=[_recipe(model, member) for member in model.members], **model.options)
+    teacher = Teacher(settings, control, identity(corpus, model, None))
+    return _summarised(update_validated(teacher, model, corpus), corpus, began)
+
+
+def prepare(
+    blocks: Iterable[Records],
+    reader: Reader,
+    columns: Columns,
+    settings: Settings,
+    control: Control,
+) -> tuple[Corpus, Model]:
+    """The tokenised rows, and a model that has their categories and no members."""
+    tree = Categories(separator=settings.level_separator)
+    corpus = read_corpus(
+        blocks, reader, tree, on_rows=lambda n: control.on_progress("reading", n, None)
+    )
+    if needs_categories(settings) and not len(corpus.categories.values):
+        raise CatvecError(
+            f"None of the {len(corpus):,} rows with a text has a category. Check the category "
+            "column, or train a model that needs none, such as ev-dbow-neg or skipgram-neg."
+        )
+    for lang, _, _ in reader.links:
+        if corpus.reader.langs is None:
+            raise CatvecError(
+                "A correspondence table needs each row's language. Name it with --lang."
+            )
+        if lang_key(lang) not in corpus.reader.langs:
+            problem = not_one_of("language", lang, corpus.reader.langs)
+            raise CatvecError(f"The correspondence table does not fit the data. {problem}")
+    options = {f.name: getattr(settings, f.name) for f in fields(settings) if f.name != "model"}
+    if not isinstance(settings.optimizer, str):
+        del options["optimizer"]
+    return corpus, Model([], tree.grown(corpus.labels), corpus.reader, columns, options)
+
+
+def needs_categories(settings: Settings) -> bool:
+    return any(recipe.name.startswith(("classifier", "cv-")) for recipe in settings.recipes)
+
+
+def identity(corpus: Corpus, model: Model, pretrained: WordVectors | None) -> str:
+    """Differs between any two runs that could not share a checkpoint."""
+    start = float(pretrained.vectors.sum()) if pretrained else None
+    return repr((corpus.fingerprint, len(model.items), len(model.categories), model.options, start))
+
+
+def _check_pretrained(vectors: WordVectors | None, settings: Settings) -> None:
+    if vectors is None:
+        if settings.freeze_words:
+            raise CatvecError("There are no pretrained words to freeze. Give --word-vectors too.")
+        return
+    if (dim := vectors.vectors.shape[1]) != settings.dim:
+        raise CatvecError(
+            f"The word vectors have {dim} dimensions, not {settings.dim}. Leave out --dim."
+        )
+    own = [one for one in settings.recipes if isinstance(one, Custom) and one.model != "classifier"]
+    unfit = [
+        one
+        for one in own
+        if one.model in ("ev-dbow", "cv-dbow")
+        and (one.output == "hs" or settings.pooling == "concat")
+    ]
+    if unfit or not own:
+        raise CatvecError(
+            f"{(unfit or settings.recipes)[0].name} has no table that word vectors could start. "
+            "Use a model such as cv-dbow-neg or cv-dm-neg."
+        )
+
+
+def _recipe(model: Model, member: Any) -> Custom | Outside | str:
+    if isinstance(member, OutsideVectors):
+        return Outside(member.name, model.reader.encoders[member.name])
+    return "classifier" if classifiers([member]) else member.recipe
+
+
+def _without(model: Model, gone: np.ndarray) -> Model:
+    return model.with_items(np.flatnonzero(~gone)) if gone.any() else model
+
+
+def _summarised(model: Model, corpus: Corpus, began: float) -> Model:
+    held_out = model.calibration.held_out
+    summary = Summary(
+        rows=len(corpus),
+        skipped=sum(corpus.skipped.values()),
+        reasons=dict(corpus.skipped),
+        uncategorised=int((corpus.categories.lengths == 0).sum()),
+        categories=int(np.count_nonzero(model.categories.counts)),
+        tokens=int(corpus.lengths.sum()),
+        validation_accuracy=held_out.accuracy if held_out else None,
+        seconds=time.perf_counter() - began,
+    )
+    rows_read = model.rows_read + len(corpus) + summary.skipped
+    return replace(model, summary=summary, rows_read=rows_read)
