@@ -1,0 +1,1 @@
+"""Measurements beside the peers. Run `python -m benchmarks DATA`."""

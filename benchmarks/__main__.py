@@ -1,0 +1,30 @@
+"""Run the benchmarks, and put their tables and plots on the benchmarks page."""
+
+import argparse
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks import results
+
+MODULES = (
+    *("accuracy", "catalogue", "thesis", "thesis_table", "throughput", "steps", "interfaces"),
+    *("scale", "device", "communities", "graph_speed", "usage", "document_vectors"),
+)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of data sets")
+    parser.add_argument("--only", nargs="*", choices=MODULES, default=MODULES, metavar="MODULE")
+    arguments = parser.parse_args()
+    for name in arguments.only:
+        for result in import_module(f"benchmarks.{name}").run(arguments.data):
+            result.store()
+            print(f"\n{result.name}\n{result.markdown()}", flush=True)
+    if results.PAGE.exists():
+        results.fill_page()
+        import_module("benchmarks.plots").draw(results.stored(), results.PAGE.parent)
+
+
+if __name__ == "__main__":
+    main()
