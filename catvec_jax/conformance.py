@@ -20,6 +20,10 @@ SLOTS = {"a": "sum_of_squares", "m": "mu", "v": "nu"}
 DENSE_NODES = 3
 """Few enough that the kit's small trees reach both halves of the hierarchical softmax."""
 
+COMPILED_CONFIGS = 8
+"""How many configs' programs are kept. Each takes hundreds of memory maps on a CPU, and all of
+them together are more than Linux allows one process."""
+
 
 def to_core(value: Any) -> Any:
     """The core's twin of a reference `Config`, `Batch`, `Chunk` or `Tree`, or of plain arrays."""
@@ -36,6 +40,7 @@ class Core:
     dtype = "float32"
 
     def __init__(self, device: str | None = None) -> None:
+        self._compiled: set[reference.Config] = set()
         try:
             self.device = jax.devices(device)[0]
         except RuntimeError:
@@ -117,6 +122,11 @@ class Core:
         return np.stack([chunk.words[text, centre], chunk.words[text, context]], axis=1)
 
     def _call(self, function: Callable, *arguments: Any) -> Any:
+        configs = {value for value in arguments if isinstance(value, reference.Config)}
+        self._compiled |= configs
+        if len(self._compiled) > COMPILED_CONFIGS:
+            jax.clear_caches()
+            self._compiled = configs
         with jax.default_device(self.device), jax.default_matmul_precision("highest"):
             return jax.device_get(function(*map(to_core, arguments)))
 

@@ -1,6 +1,8 @@
 """Settings for every test: strict shapes, repeatable examples and a cache of its own."""
 
 import os
+import sys
+from pathlib import Path
 
 import hypothesis
 import pytest
@@ -27,3 +29,11 @@ def cache_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CATVEC_CACHE_DIR", str(folder))
         yield folder
+
+
+@pytest.fixture(scope="module", autouse=True)
+def room_to_compile():
+    """A compiled program takes hundreds of memory maps, and Linux allows a process 65,530."""
+    maps = Path("/proc/self/maps")
+    if "jax" in sys.modules and maps.exists() and maps.read_bytes().count(b"\n") > 25_000:
+        sys.modules["jax"].clear_caches()

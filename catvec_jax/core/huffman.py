@@ -33,7 +33,8 @@ def huffman(counts: Real[np.ndarray, " words"]) -> Tree:
     turn = np.full(2 * words - 1, -1)
     turn[taken] = np.arange(len(taken))
 
-    nodes, signs, at = [], [], turn[np.argsort(order)]
+    nodes: list[np.ndarray] = []
+    signs, at = [], turn[np.argsort(order)]
     while not nodes or (at >= 0).any():
         nodes.append(np.where(at >= 0, words - 2 - at // 2, PAD).astype(np.int32))
         signs.append(np.where(at >= 0, at % 2 * 2 - 1, 0).astype(np.int8))

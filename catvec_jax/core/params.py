@@ -21,8 +21,8 @@ def table_shapes(config: Config, sizes: Sizes) -> dict[str, tuple[int, int]]:
 
     ids, ones = (jax.ShapeDtypeStruct((1, 2), dtype) for dtype in (jnp.int32, jnp.float32))
     entity, importance = (jax.ShapeDtypeStruct((1,), like.dtype) for like in (ids, ones))
-    batch: Any = (ids, ones, entity, ids, importance, ids)
-    task = jax.eval_shape(lambda: forward(take, Batch(*map(jnp.zeros_like, batch)), config))
+    fields = (ids, ones, entity, ids, importance, ids)
+    task = jax.eval_shape(lambda *arrays: forward(take, Batch(*arrays), config), *fields)
     targets = sizes.categories if config.model == "classifier" else sizes.words
     return shapes | {"output": (targets, task.hidden.shape[-1])}
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from catvec_jax.core.losses import OUTPUTS
 from catvec_jax.core.models import forward
@@ -49,7 +49,7 @@ def init_state(
 def make_step(
     config: Config,
     optimizer: optax.GradientTransformation,
-    frozen_rows: Mapping[str, int] | None = None,
+    frozen_rows: Mapping[str, int | Int[ArrayLike, ""]] | None = None,
 ) -> Step:
     """Build `step(state, batch, scale=1.0) -> (state, info)`, where `scale` multiplies the rate.
 
@@ -94,7 +94,7 @@ def run(
     state: State,
     key: PRNGKeyArray,
     chunks: Chunk,
-    scales: Float[Array, " steps"],
+    scales: Float[ArrayLike, " steps"],
     noise: Noise,
     config: Config,
 ) -> tuple[State, Info]:
@@ -103,6 +103,7 @@ def run(
     A step's draws depend on `key` and `state.step` alone, so stopping and going on changes
     nothing. Under `jit`, donate the state: the tables are then updated in place.
     """
+    scales = jnp.asarray(scales)
     keys = jax.vmap(lambda index: jax.random.fold_in(key, index))(
         state.step + jnp.arange(len(scales), dtype=jnp.int32)
     )

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 Row = Float[np.ndarray, " dim"]
-Slots = dict[str, Float[np.ndarray | np.floating, "..."]]
+Slots = dict[str, Float[np.ndarray, "..."]]
 """What an optimiser remembers, by name: of one row, or of a table with the rows on axis 0."""
 
 BETA1, BETA2 = 0.9, 0.999
@@ -30,7 +30,7 @@ def row_adagrad(rate: float, start: float = 1.0) -> Optimizer:
     """One accumulator a row: `a += |g|²` from `start`, then `w -= rate g / sqrt(a)`."""
 
     def update(g: Row, slots: Slots, t: int) -> tuple[Row, Slots]:
-        a = slots["a"] + g @ g
+        a = np.asarray(slots["a"] + g @ g)
         return -rate * g / np.sqrt(a), {"a": a}
 
     return Optimizer(lambda rows, dim: {"a": np.full(rows, start)}, update)
@@ -82,8 +82,8 @@ def update_rows(
     after = {name: np.array(values, np.float64) for name, values in slots.items()}
     for row, g in enumerate(grads):
         if g.any():
-            change, new = optimizer.update(g, {name: after[name][row] for name in after}, t)
+            change, new = optimizer.update(g, {name: after[name][row, ...] for name in after}, t)
             table[row] += scale * change
             for name in after:
                 after[name][row] = new[name]
-    return table, dict(after)
+    return table, after

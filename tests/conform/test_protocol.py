@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from conform.planted import Planted
 
+from catvec_jax import conformance
 from catvec_jax.conformance import Core
 from catvec_reference.conform import (
     Reference,
@@ -28,6 +29,16 @@ def test_catvec_jax_conforms():
         optimizers=["row-adagrad"],
     )
     assert not report.not_checked
+
+
+def test_compiled_programs_are_released_as_the_cases_go_on(monkeypatch):
+    cleared, core = [], Core()
+    monkeypatch.setattr(conformance, "_loss_and_gradients", lambda *_: (0.0, {}))
+    monkeypatch.setattr(conformance.jax, "clear_caches", lambda: cleared.append(True))
+    cases = generate(FEW._replace(operations=["loss"], poolings=["sum", "mean", "concat"]))
+    for case in cases:
+        core.loss(*case.arguments.values())
+    assert len(cleared) == (len(cases) - 1) // conformance.COMPILED_CONFIGS > 0
 
 
 def test_what_is_not_offered_is_not_checked():

@@ -78,7 +78,7 @@ def update(
         (after, new), *probed = (
             update_rows(rule, table, slots, grads, state.step + 1, scale) for grads in (g, *probes)
         )
-        reached = slack.any(1)
+        reached = np.flatnonzero(slack.sum(1))
         rounding = limits.unit * (np.abs(table) + rate * scale) + unit * np.abs(after - table)
         result["params"][name] = _spread(after, [p for p, _ in probed], rounding, reached)
         result["optimizer"][name] = {
@@ -136,8 +136,8 @@ def _spread(
     centre: Float[np.ndarray, "rows *dim"],
     others: list[Float[np.ndarray, "rows *dim"]],
     rounding: Float[np.ndarray, "rows *dim"],
-    reached: np.ndarray,
+    reached: Int[np.ndarray, " reached"],
 ) -> Float[np.ndarray, "rows *dim"]:
-    spread = rounding + 2 * np.abs(np.array(others) - centre).max(0)
-    spread[~reached] = 0
+    spread = np.zeros(centre.shape)
+    spread[reached] = (rounding + 2 * np.abs(np.array(others) - centre).max(0))[reached]
     return spread

@@ -1,0 +1,99 @@
+"""The vectors of new texts from a saved model, without JAX. See docs/model-format.md."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from catvec_reference.inference import infer
+from catvec_reference.neighbours import normalise
+from catvec_reference.training import make_chunk
+from catvec_reference.types import Config, Tree
+
+Member = dict[str, Any]
+
+
+def embed(
+    folder: str | PathLike[str], texts: Sequence[Sequence[str]]
+) -> dict[int, Float[np.ndarray, "texts _dim"]]:
+    """The unit vectors of token lists under each of the thesis's models in a saved model.
+
+    The keys are the members' places in the model. Unknown tokens are left out, and a text with
+    no known token gets a zero vector.
+    """
+    for number, text in enumerate(texts):
+        if isinstance(text, str):
+            raise ValueError(f"Text {number} is the string {text!r}. Give a list of its tokens.")
+    vectors = {}
+    for place, member in read_members(Path(folder)).items():
+        index = {word: number for number, word in enumerate(member["vocabulary"]["words"])}
+        vectors[place] = np.zeros((len(texts), len(member["centre"])))
+        for number, text in enumerate(texts):
+            if ids := [index[token] for token in text if token in index]:
+                vectors[place][number] = normalise(_offset(member, ids))
+    return vectors
+
+
+def read_members(folder: Path) -> dict[int, Member]:
+    """The entity, category and word models of a saved model, with their floats in float64."""
+
+    def with_arrays(value: dict[str, Any]) -> Any:
+        if "$tensor" not in value:
+            return value
+        array = tensors[value["$tensor"]]
+        return array.astype(np.float64) if array.dtype.kind == "f" else array
+
+    try:
+        text = (folder / "model.json").read_bytes()
+        head = json.loads(text)
+        if (head["format"], head["version"]) != ("catvec-model", 1):
+            raise ValueError(f"it is {head['format']!r}, version {head['version']}")
+        tensors = load_file(folder / Path(head["tensors"]).name)
+        members = json.loads(text, object_hook=with_arrays)["model"]["members"]
+        found = {i: member for i, member in enumerate(members) if member["$type"] == "VectorModel"}
+    except (OSError, ValueError, LookupError, TypeError, SafetensorError) as error:
+        raise ValueError(
+            f"Cannot read a catvec model of version 1 from {folder} ({error}). Give the folder"
+            " that `catvec train` wrote."
+        ) from error
+    if not found:
+        raise ValueError(
+            f"{folder} has none of the thesis's models. Train one, such as cv-dbow-neg."
+        )
+    return found
+
+
+def _offset(member: Member, ids: list[int]) -> Float[np.ndarray, " dim"]:
+    """The direction from the mean training vector to the text's vector.
+
+    DBOW stores each word's `closed_form` offset, and the word models use their word rows. Both
+    weigh a word by `(1 + log count) idf`. Any other model is fitted.
+    """
+    tables, centre = member["tables"], member["centre"]
+    if "entity" in tables and "offsets" not in tables:
+        return _fitted(member, ids) - centre
+    total = np.zeros(len(centre))
+    for word, count in Counter(ids).items():
+        row = tables["offsets"][word] if "offsets" in tables else tables["word"][word] - centre
+        total += (1 + math.log(count)) * member["idf"][word] * row
+    return total
+
+
+def _fitted(member: Member, ids: list[int]) -> Float[np.ndarray, " dim"]:
+    if "custom" in (member["model"], member["output"]):
+        raise ValueError(
+            f"The member {member['name']!r} was trained with a function that the model does not"
+            " store. Embed with catvec_jax, and give it that function."
+        )
+    settings = {key: member[key] for key in ("model", "output", "pooling", "window", "negatives")}
+    config = Config(**settings, dim=member["tables"]["entity"].shape[1])
+    tree = Tree(**member["tree"]) if member["tree"] else None
+    return infer(member["tables"], make_chunk([ids]), member["draws"], tree, config, 1)[0]
