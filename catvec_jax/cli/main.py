@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from catvec_jax.cli import conform, judge, learn, use
+from catvec_jax.cli import analyse, conform, judge, learn, use
 from catvec_jax.cli.compilation import keep_compiled_code
 from catvec_jax.cli.terminal import note
 from catvec_jax.errors import CatvecError
@@ -22,6 +22,7 @@ app = typer.Typer(
 for command in (
     *(learn.train, use.predict, judge.evaluate, judge.audit, learn.update, learn.join),
     *(use.embed, use.similar, use.export),
+    *analyse.COMMANDS,
 ):
     app.command()(command)
 app.command(

@@ -1,0 +1,45 @@
+"""Array routines that several analyses use."""
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import sparse
+
+from catvec_jax import ranking
+from catvec_jax.data.features import bag_of_words
+from catvec_jax.data.ragged import Ragged
+
+
+def presence(rows: Ragged, columns: int) -> sparse.csr_array:
+    """1 where a row holds a value, however often."""
+    matrix = bag_of_words(rows, columns)
+    matrix.data[:] = 1
+    return matrix
+
+
+def leading(
+    groups: Int[np.ndarray, " n"], scores: Float[np.ndarray, " n"], count: int, top: int
+) -> Ragged:
+    """For each of `count` groups, the places of its `top` highest scores, the highest first."""
+    places = Ragged.from_lengths(
+        np.lexsort((-scores, groups)), np.bincount(groups, minlength=count)
+    )
+    return places.keep(places.positions < top)
+
+
+def strongest(
+    queries: Float[np.ndarray, "queries dim"],
+    vectors: Float[np.ndarray, "rows dim"],
+    top: int,
+    own: Int[np.ndarray, " queries"] | None = None,
+) -> tuple[Float[np.ndarray, "queries top"], Int[np.ndarray, "queries top"]]:
+    """Each query's highest inner products and their rows, leaving out its `own` row."""
+    spare = own is not None
+    top = min(top, len(vectors) - spare)
+    # Parts this small are one product each. A larger search would normalise `vectors`.
+    parts = np.array_split(queries, len(queries) * len(vectors) // 2**22 + 1)
+    found = [ranking.nearest(part, vectors, top + spare) for part in parts]
+    scores, rows = (np.concatenate(column) for column in zip(*found, strict=True))
+    if own is None:
+        return scores, rows
+    others = np.argsort(rows == own[:, None], axis=1, kind="stable")[:, :top]
+    return np.take_along_axis(scores, others, 1), np.take_along_axis(rows, others, 1)

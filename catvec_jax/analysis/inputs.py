@@ -1,0 +1,45 @@
+"""What the analyses are given: rows, and numbers that must be in range."""
+
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+from typing import Any
+
+from catvec_jax.data.categories import Categories
+from catvec_jax.data.columns import Columns
+from catvec_jax.data.corpus import Corpus, Reader, read_corpus
+from catvec_jax.data.records import Records, read_records
+from catvec_jax.errors import CatvecError
+from catvec_jax.model import as_source
+from catvec_jax.settings import Settings
+
+
+def text_columns(text: str | Sequence[str]) -> tuple[str, ...]:
+    return (text,) if isinstance(text, str) else tuple(text)
+
+
+def tokenised(blocks: Iterable[Records], settings: Settings) -> tuple[Corpus, Categories]:
+    tree = Categories(separator=settings.level_separator)
+    corpus = read_corpus(blocks, Reader(settings.tokenizer), tree)
+    return corpus, tree.grown(corpus.labels)
+
+
+def labelled(
+    data: Any, categories: Any, columns: Columns, settings: Settings, **beside: Any
+) -> tuple[Corpus, Categories]:
+    """Rows in any form that `train` takes, of which some must have a category."""
+    source = as_source(data, categories)
+    blocks = read_records(source, columns, categories=categories, need_category=True, **beside)
+    corpus, tree = tokenised(blocks, settings)
+    if not len(corpus.categories.values):
+        raise CatvecError(
+            f"None of the {len(corpus):,} rows with a text has a category. "
+            "Check the category column."
+        )
+    return corpus, tree
+
+
+def require_whole(least: int = 1, /, **values: Any) -> None:
+    """Each value must be a whole number from `least`, or `None`."""
+    for name, value in values.items():
+        if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+            raise CatvecError(f"{name} is {value!r}. Give a whole number from {least}.")

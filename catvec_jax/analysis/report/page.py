@@ -1,0 +1,70 @@
+"""The report as one HTML file."""
+
+import base64
+import hashlib
+import html
+import json
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from catvec_jax.analysis.report.contents import contents
+from catvec_jax.analysis.usage_results import Usage
+from catvec_jax.data.atomic import atomic
+from catvec_jax.data.writing import check_destination
+from catvec_jax.errors import CatvecError
+from catvec_jax.model import Model
+
+SCRIPTS = ("elements.js", "charts.js", "map.js", "sections.js")
+
+
+def write_report(
+    model: Model,
+    path: Path | str,
+    data: Any = None,
+    categories: Any = None,
+    *,
+    langs: Any = None,
+    usage: Usage | Path | str | None = None,
+    title: str = "Model report",
+) -> None:
+    """Write one page about a model, which needs no network.
+
+    Args:
+        data: Labelled rows that the model has not seen, as for `Model.evaluate`. They add
+            accuracy by category, confusions, and coverage against precision.
+        usage: The result of `word_usage`, or the file that it was saved to.
+    """
+    path = Path(path)
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise CatvecError(f"A browser would not open {path} as a page. End the name in .html.")
+    check_destination(path, [Path(one) for one in (data, usage) if isinstance(one, Path | str)])
+    if isinstance(usage, Path | str):
+        usage = Usage.load(usage)
+    scores = None if data is None else model.evaluate(data, categories, langs=langs)
+    page = render(contents(model, title, scores, usage))
+    with atomic(path) as temporary:
+        temporary.write_bytes(page.encode(errors="replace"))
+
+
+def render(shown: dict[str, Any]) -> str:
+    """Users' text travels as JSON with no `<` in it, and only this script and style may run."""
+    script, style = "\n".join(map(_asset, SCRIPTS)), _asset("style.css")
+    data = json.dumps(shown, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    return Template(_asset("page.html")).substitute(
+        title=html.escape(shown["title"]),
+        data=data.replace("<", "\\u003c"),
+        script=script,
+        style=style,
+        script_hash=_hash(script),
+        style_hash=_hash(style),
+    )
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _hash(source: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()

@@ -1,0 +1,51 @@
+"""The example scripts run, and print what they set out to show."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    def run(name):
+        monkeypatch.chdir(tmp_path)
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_catalogue(run, tmp_path):
+    printed = run("catalogue.py")
+    assert "20 cm: Kitchen > Knives" in printed
+    assert "headphones: Electronics > Audio > Headphones" in printed
+    assert "<title>Example catalogue</title>" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_two_languages(run):
+    printed = run("two_languages.py")
+    assert printed.count("Kitchen > Cookware > Frying pans") == 2
+    assert float(printed.split()[-1]) >= 0.75
+
+
+def test_communities(run):
+    printed = run("communities.py")
+    assert printed.count("50 users") == 3
+    chosen = re.search(r"belongs in community (\d)", printed)[1]
+    assert re.search(f"Community {chosen}, .*(telescope|nebula|orbit|comet)", printed)
+
+
+def test_word_usage(run):
+    printed = run("word_usage.py")
+    assert printed.startswith("mouse:")
+    assert re.search("pet owners: (hamster|cage|cheese|whiskers|tail|rabbit|straw|fur)", printed)
+
+
+def test_new_loss(run):
+    first, last, accuracy = map(float, re.findall(r"\d+\.\d+", run("new_loss.py")))
+    assert last < first / 2
+    assert accuracy >= 0.75
