@@ -50,7 +50,7 @@ def run(data: Path) -> list[Result]:
             rows,
             f"Accuracy (%) on {TEST:,} test rows, in one run. Everything, the 100-dimensional "
             f"skip-gram vectors included, is trained on the first {WORDS} words of {FIT:,} rows. "
-            f"{VALIDATE} more choose k, the linear SVM's C, Gaussian or multinomial naive Bayes, "
+            f"{VALIDATE} more choose k, the linear SVM's C, the kind of naive Bayes and its smoothing, "
             "and the number of topics or components. Only the category vectors and the "
             "class-specific GMM see the categories before the classifier does.",
         )
@@ -90,9 +90,9 @@ def _accuracies(variants: list[Any], labels: np.ndarray) -> list[float | None]:
     for raw in variants:
         raw = raw.toarray() if sparse.issparse(raw) else raw
         unit = normalize(raw)
-        candidates[0] += [(GaussianNB(), unit)] + [(MultinomialNB(alpha=0.1), raw)] * bool(
-            raw.min() >= 0
-        )
+        candidates[0] += [(GaussianNB(var_smoothing=share), unit) for share in (1e-9, 0.01, 0.3)]
+        if raw.min() >= 0:
+            candidates[0].append((MultinomialNB(alpha=0.1), raw))
         candidates[1] += [(KNeighborsClassifier(k, metric="cosine"), unit) for k in (5, 20, 50)]
         candidates[2] += [(LinearSVC(C=c, tol=1e-2, dual=False), unit) for c in (0.1, 1, 10)]
     return [

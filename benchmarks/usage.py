@@ -54,7 +54,8 @@ def _planted_ranks(news: Usage) -> Result:
         ["a new word stands for", "rank", "cosine", "control"],
         [[about, *listed.get(word, ["not listed", None, None])] for word, about in planted.items()],
         "In 20newsgroups' training posts, half of those words' uses are renamed. "
-        f"{len(news.ambiguous):,} words differ by more than noise.",
+        f"{len(news.ambiguous):,} words differ by more than noise. "
+        "The defaults were chosen on six of these groups, with other planted words.",
     )
 
 

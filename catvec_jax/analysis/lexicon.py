@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from catvec_jax.analysis.arrays import leading
-from catvec_jax.data.columns import Columns
 from catvec_jax.data.corpus import Reader
 from catvec_jax.data.ragged import Ragged
 from catvec_jax.data.records import Records, read_records
@@ -30,19 +29,19 @@ class Lexicon:
 
     words: WordVectors
     reader: Reader
-    columns: Columns
+    model: Model | None = None
 
     @classmethod
     def of(cls, words: Words, tokenizer: str) -> Lexicon:
         """A model brings its own tokeniser, languages and columns."""
         if isinstance(words, Model):
             reader = Reader(words.reader.tokenizer, words.reader.langs)
-            return cls(words.vectors("words"), reader, words.columns)
+            return cls(words.vectors("words"), reader, words)
         reader = Reader(Settings(tokenizer=tokenizer).tokenizer)
         words = words if isinstance(words, WordVectors) else WordVectors.load(words)
         if not len(words) or not np.isfinite(words.vectors).all():
             raise CatvecError(f"{words} is empty or holds NaN or infinity. Give finite vectors.")
-        return cls(words, reader, Columns())
+        return cls(words, reader)
 
     @property
     def table(self) -> Float[np.ndarray, "words dim"]:
@@ -52,11 +51,12 @@ class Lexicon:
         """Each text's known words, as rows of `table`."""
         return self.rows_of(self.read(data, langs))
 
-    def read(self, data: Any, langs: Any, categories: Any = None, labelled: bool = False) -> list:
-        columns = self.columns.for_prediction(labelled)
-        return list(
-            read_records(data, columns, categories=categories, langs=langs, need_category=labelled)
-        )
+    def read(
+        self, data: Any, langs: Any, categories: Any = None, labelled: bool = False
+    ) -> list[Records]:
+        if self.model:
+            return list(self.model.read(data, categories, langs=langs, labelled=labelled))
+        return list(read_records(data, categories=categories, need_category=labelled))
 
     def rows_of(self, blocks: list[Records]) -> Ragged:
         seen = Numbering()
@@ -65,7 +65,11 @@ class Lexicon:
         return texts.renumber(self.words.rows(list(seen), self.reader.langs is not None))
 
     def names(
-        self, cluster: np.ndarray, scores: Float[np.ndarray, " words"], count: int, top: int
+        self,
+        cluster: Int[np.ndarray, " words"],
+        scores: Float[np.ndarray, " words"],
+        count: int,
+        top: int,
     ) -> list[list[str]]:
         """For each cluster, those of its words that score highest."""
         best = leading(cluster, scores, count, top)

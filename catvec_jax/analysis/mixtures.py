@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from scipy.special import softmax
 from sklearn.mixture import GaussianMixture
 
@@ -154,7 +154,10 @@ class ClassMixtures:
 
 
 def _mixture(
-    table: Float[np.ndarray, "words dim"], rows: np.ndarray, components: int, seed: int
+    table: Float[np.ndarray, "words dim"],
+    rows: Int[np.ndarray, " tokens"],
+    components: int,
+    seed: int,
 ) -> GaussianMixture:
     """Diagonal covariances, with a floor, or a component would shrink onto one frequent word."""
     if len(rows) > POINTS:

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.preprocessing import normalize
 
 import catvec_jax
 from catvec_jax import CatvecError
@@ -98,14 +99,24 @@ def picture(page):
 def test_the_map_keywords_and_neighbours(model, report):
     atlas = data_in(report)["atlas"]
     assert dict(zip(atlas["names"], (w[0] for w in atlas["keywords"]), strict=True)) == TOPICS
-    for name, near in zip(atlas["names"], atlas["neighbours"], strict=True):
-        assert [atlas["names"][i] for i in near] == [n for n, _ in model.similar(category=name)]
-    vectors = model.vectors("categories").vectors
+    rows = model.members[0].tables["category"][model.categories.ids(atlas["names"])]
+    vectors = normalize(rows.astype(float) - rows.astype(float).mean(0))
+    assert atlas["neighbours"] == np.argsort(-vectors @ vectors.T)[:, 1:].tolist()
     spread = np.linalg.svd(vectors - vectors.mean(0), compute_uv=False)
     np.testing.assert_allclose(np.linalg.norm(atlas["places"], axis=0), spread[:2], atol=1e-3)
     kitchen = [p for p, name in zip(atlas["places"], atlas["names"], strict=True) if "台所" in name]
     centre = atlas["centres"][atlas["tops"].index("台所")]
     assert centre == pytest.approx(np.mean(kitchen, axis=0), abs=1e-3)
+
+
+def test_a_model_with_no_category_rows_is_mapped_by_its_items(model):
+    (member,) = model.members
+    tables = {name: table for name, table in member.tables.items() if name != "category"}
+    atlas = contents(replace(model, members=[replace(member, tables=tables)]), "", None, None)[
+        "atlas"
+    ]
+    for name, near in zip(atlas["names"], atlas["neighbours"], strict=True):
+        assert [atlas["names"][i] for i in near] == [n for n, _ in model.similar(category=name)]
 
 
 def test_a_models_words_can_be_pooled(model):

@@ -9,6 +9,8 @@ from sklearn.decomposition import PCA
 from catvec_jax.analysis.arrays import strongest
 from catvec_jax.data.tokenizer import LANG_MARK, Numbering
 from catvec_jax.data.vocabulary import Vocabulary
+from catvec_jax.members.base import side_by_side, unit
+from catvec_jax.members.vectors import VectorModel
 from catvec_jax.model import Model
 
 NEIGHBOURS, KEYWORDS = 6, 10
@@ -23,8 +25,16 @@ def atlas(model: Model) -> dict[str, Any] | None:
     if not len(ids):
         return None
     labels, vectors = [tree.labels[i] for i in ids], model.vectors("categories").vectors[ids]
-    places, explained = _plane(vectors)
-    cosines, neighbours = strongest(vectors, vectors, NEIGHBOURS, np.arange(len(ids)))
+    trained = [
+        member.tables["category"][ids].astype(np.float32)
+        for member in model.members
+        if isinstance(member, VectorModel) and "category" in member.tables
+    ]
+    # `embed` evens out the directions of its space, which sets related categories at right angles.
+    # The trained rows keep what they share.
+    mapped = side_by_side([unit(rows - rows.mean(0)) for rows in trained]) if trained else vectors
+    places, explained = _plane(mapped)
+    cosines, neighbours = strongest(mapped, mapped, NEIGHBOURS, np.arange(len(ids)))
     tops = Numbering()
     top = tops.number(tree.path(label)[0] for label in labels)
     centres = np.stack([np.bincount(top, axis) / np.bincount(top) for axis in places.T], axis=1)
@@ -76,7 +86,7 @@ def _keywords(model: Model, vectors: Float[np.ndarray, "n dim"]) -> list[list[st
     trust = (known.counts[common] / (known.counts[common] + 2)).astype(np.float32)
     alone = model.embed([(word,) for word in words], langs=langs) * trust[:, None]
     scores, rows = strongest(vectors, alone, KEYWORDS)
-    near = scores > np.maximum(scores[:, :1] / 4, 0)
+    near = scores > np.maximum(0.4 * scores[:, :1], 0)
     return [
         list(dict.fromkeys(words[row] for row in own[kept]))
         for own, kept in zip(rows, near, strict=True)

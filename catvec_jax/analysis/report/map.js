@@ -1,5 +1,7 @@
 // The map of the categories, on a canvas so that tens of thousands stay quick.
 
+const CROWD = 1500;
+
 class CategoryMap {
   constructor(atlas, onSelect) {
     Object.assign(this, { atlas, onSelect, selected: 0, matches: null, zoom: 1, pending: false });
@@ -139,19 +141,19 @@ class CategoryMap {
     const lit = matches ? visible.filter((index) => matches.has(index)) : visible;
     const ink = (index) => colour(atlas.tops.length ? atlas.top[index] : 0);
 
+    const crowded = lit.length > CROWD;
     const dots = (indices, alpha) => {
-      const crowded = indices.length > 1500;
       pen.globalAlpha = alpha;
       for (const index of indices) {
         const [x, y] = places[index];
         pen.fillStyle = ink(index);
-        if (crowded) pen.fillRect(x - 1, y - 1, 2.5, 2.5);
+        if (indices.length > CROWD) pen.fillRect(x - 1, y - 1, 2.5, 2.5);
         else pen.fill(disc(x, y, 2.5 + 3 * Math.sqrt(atlas.rows[index] / atlas.rows[0])));
       }
       pen.globalAlpha = 1;
     };
     if (matches) dots(visible, 0.1);
-    dots(lit, 0.8);
+    dots(lit, crowded ? 0.35 : 0.8);
 
     pen.strokeStyle = theme("--soft");
     pen.globalAlpha = 0.35;
@@ -171,9 +173,9 @@ class CategoryMap {
       if (matches || !inside(place)) return;
       Object.assign(pen, { strokeStyle: colour(top), lineWidth: 2 });
       pen.stroke(new Path2D(`M${place[0]} ${place[1] - 7}l7 7l-7 7l-7 -7z`));
-      write(atlas.tops[top], place, colour(top), "700 15px");
+      write(atlas.tops[top], place, crowded ? theme("--ink") : colour(top), "700 15px");
     });
-    for (const index of lit.slice(0, lit.length > 1500 ? 25 : 200)) {
+    for (const index of lit.slice(0, !crowded ? 200 : atlas.tops.length ? 0 : 25)) {
       if (index !== selected) write(atlas.leaves[index], places[index], theme("--soft"), "12px");
     }
   }
