@@ -50,9 +50,9 @@ def run(data: Path) -> list[Result]:
             rows,
             f"Accuracy (%) on {TEST:,} test rows, in one run. Everything, the 100-dimensional "
             f"skip-gram vectors included, is trained on the first {WORDS} words of {FIT:,} rows. "
-            f"{VALIDATE} more choose k, the linear SVM's C, the kind of naive Bayes and its smoothing, "
-            "and the number of topics or components. Only the category vectors and the "
-            "class-specific GMM see the categories before the classifier does.",
+            f"{VALIDATE} more choose k, the linear SVM's C, the kind of naive Bayes and "
+            "its smoothing, and the number of topics or components. Only the category vectors and "
+            "the class-specific GMM see the categories before the classifier does.",
         )
     ]
 
