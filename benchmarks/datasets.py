@@ -35,7 +35,7 @@ def write(rows: list[Row], file: Path) -> Path:
 
 
 def words(text: str) -> list[str]:
-    """The peers' tokens: lower-cased `\\w+` runs, with each Chinese or Japanese character a word."""
+    """The peers' tokens: lower-cased `\\w+` runs, and single Chinese or Japanese characters."""
     return _WORD.findall(text.lower())
 
 

@@ -115,7 +115,7 @@ def evaluate(model: Model, blocks: Iterable[Records], precision: float | None = 
             parts.append(answer(model, texts, Question(precision=precision)))
     if not parts:
         raise CatvecError(
-            f"None of the {skipped:,} rows has a category to compare with. Check the category column."
+            f"None of the {skipped:,} rows has a category to compare with. Check that column."
         )
     tree, truth = model.categories.grown(labels), Ragged.concatenate(truths)
     truth = Ragged(tree.ids(labels)[truth.values], truth.offsets)

@@ -71,7 +71,7 @@ def _aligned(model: Model, first: Model, number: int) -> Model:
     """`model` with its items and categories in the order of `first`."""
     if (model.reader.tokenizer, model.reader.langs) != (first.reader.tokenizer, first.reader.langs):
         raise CatvecError(
-            f"Model {number} has another tokeniser or other languages than model 1. Train them alike."
+            f"Model {number} differs from model 1 in tokeniser or languages. Train them alike."
         )
     order, wanted = (np.argsort(m.items.ids, kind="stable") for m in (model, first))
     category = model.categories.ids(first.categories.labels)

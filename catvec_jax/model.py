@@ -177,9 +177,13 @@ class Model:
         beside = {"ids": ids, "entities": entities, "weights": weights}
         source = as_source(data, categories)
         blocks = read_records(
-            source, self.columns, categories=categories, langs=None if isinstance(langs, str) else langs,
-            need_category=bool(len(self.categories)), **beside,
-        )  # fmt: skip
+            source,
+            self.columns,
+            categories=categories,
+            langs=None if isinstance(langs, str) else langs,
+            need_category=bool(len(self.categories)),
+            **beside,
+        )
         return update(self, _in_language(blocks, langs), control)
 
     def save(self, path: Path | str) -> None:

@@ -41,7 +41,7 @@ class Rule:
     def options(cls, beside_classifier: bool, neighbours: int | None) -> list[Rule]:
         """The rules that validation chooses from. The first is used where there is none."""
         if beside_classifier:
-            return [cls(neighbours or 20, weight) for weight in (0.5, 0.0, 1.0)]
+            return [cls(neighbours or 20, weight) for weight in (0.5, 1.0)]
         return [cls(k) for k in ([neighbours] if neighbours else (20, 5, 1))]
 
 

@@ -22,13 +22,12 @@ from catvec_jax.word_vectors import WordVectors
 
 KINDS = ("words", "entities", "categories")
 
-_spaces: WeakKeyDictionary[Model, dict[str, WordVectors]] = WeakKeyDictionary()
+_spaces: WeakKeyDictionary[Model, dict[tuple[str, bool], WordVectors]] = WeakKeyDictionary()
 
 
 def named_vectors(model: Model, kind: str) -> WordVectors:
-    """Unit vectors of entities and categories, in the space of `embed`; or the trained words'."""
-    if kind not in KINDS:
-        raise not_one_of("kind of vector", kind, KINDS)
+    """The trained rows of words and categories, or entities' vectors in the space of `embed`."""
+    _check(kind)
     return {"words": _words, "entities": _entities, "categories": _categories}[kind](model)
 
 
@@ -39,16 +38,17 @@ def similar(
     among = among or ("entities" if kind == "text" else kind)
     if top < 1:
         raise CatvecError(f"top is {top!r}. Give a whole number from 1.")
-    space, own = _unit_space(model, among), None
-    if kind == "text" or (kind == "words" and among != "words"):
-        text = query if isinstance(query, str) else tuple(query)
-        vector = model.embed([text], langs=lang)[0]
+    _check(among)
+    # Trained rows compare with their own kind, and under DBOW words with categories. Any other
+    # pair meets in the space of `embed`.
+    native = kind == among or ({kind, among} == {"words", "categories"} and _shared(model))
+    space, own = _unit_space(model, among, native), None
+    if kind == "text" or (kind == "words" and not native):
+        vector = model.embed([query if isinstance(query, str) else tuple(query)], langs=lang)[0]
     else:
-        source = _unit_space(model, kind)
+        source = _unit_space(model, kind, native)
         own = _row(model, source, kind, query, lang)
         vector = source.vectors[own]
-    if among == "words" and kind != "words":
-        space = _unit_space(model, "words as texts")
     if not vector.any():
         return []
     cosines, rows = ranking.nearest(vector[None], space.vectors, top + 1)
@@ -74,18 +74,31 @@ def _row(model: Model, space: WordVectors, kind: str, query: Any, lang: str | No
     return space.index[key]
 
 
-def _unit_space(model: Model, kind: str) -> WordVectors:
-    spaces = _spaces.setdefault(model, {})
-    if kind not in spaces:
-        space = _words_as_texts(model) if kind == "words as texts" else named_vectors(model, kind)
-        spaces[kind] = WordVectors(space.keys, unit(space.vectors))
-    return spaces[kind]
+def _check(kind: str) -> None:
+    if kind not in KINDS:
+        raise not_one_of("kind of vector", kind, KINDS)
+
+
+def _shared(model: Model) -> bool:
+    """Whether one DBOW member gives both the words' rows and the categories', at one length."""
+    members = [member for member in model.members if isinstance(member, VectorModel)]
+    only = len(members) == 1 and members[0].pooling != "concat"
+    return only and {"offsets", "category"} <= members[0].tables.keys()
+
+
+def _unit_space(model: Model, kind: str, native: bool) -> WordVectors:
+    spaces, key = _spaces.setdefault(model, {}), (kind, native or kind == "entities")
+    if key not in spaces:
+        embedded = _words_as_texts if kind == "words" else category_means
+        space = named_vectors(model, kind) if key[1] else embedded(model)
+        spaces[key] = WordVectors(space.keys, unit(space.vectors))
+    return spaces[key]
 
 
 def _words(model: Model) -> WordVectors:
     for member in model.members:
-        if isinstance(member, VectorModel) and (table := member.word_table) is not None:
-            return WordVectors(member.vocabulary.words, table.astype(np.float32))
+        if isinstance(member, VectorModel) and (table := member.word_rows()) is not None:
+            return WordVectors(member.vocabulary.words, table)
     return _words_as_texts(model)
 
 
@@ -115,7 +128,17 @@ def _entities(model: Model) -> WordVectors:
 
 
 def _categories(model: Model) -> WordVectors:
-    """The mean of each category's items, which is its trained row where their entities cancel."""
+    """The trained rows, less what all of them share. A model with none uses `category_means`."""
+    tables = [m.tables.get("category") for m in model.members if isinstance(m, VectorModel)]
+    rows = [table.astype(np.float32) for table in tables if table is not None]
+    if not rows or len(model.categories) < 2:
+        return category_means(model)
+    vectors = side_by_side([unit(table - table.mean(0)) for table in rows])
+    return WordVectors(list(map(str, model.categories.labels)), vectors)
+
+
+def category_means(model: Model) -> WordVectors:
+    """The mean of each category's items, in the space of `embed`."""
     keys = list(map(str, model.categories.labels))
     if ranking.spatial(model.members):
         return WordVectors(keys, _means(model, model.items.categories, len(keys)))

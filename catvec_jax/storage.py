@@ -1,4 +1,4 @@
-"""A model on disk: `model.json`, and the safetensors file that it names. See docs/model-format.md."""
+"""A model on disk: `model.json` and the tensors that it names. See docs/model-format.md."""
 
 import json
 import re
@@ -101,7 +101,7 @@ def load(path: Path, members: Sequence[Custom | Outside] = ()) -> Model:
     manifest = path / MANIFEST
     if not manifest.is_file():
         raise CatvecError(
-            f"{path} is not a catvec model: it has no {MANIFEST}. Give the folder that `train` wrote."
+            f"{path} is not a catvec model: it has no {MANIFEST}. Give the folder from `train`."
         )
     at = manifest
     try:
@@ -126,7 +126,7 @@ def load(path: Path, members: Sequence[Custom | Outside] = ()) -> Model:
         raise
     except (OSError, ValueError, LookupError, TypeError, RecursionError, SafetensorError) as error:
         raise CatvecError(
-            f"{at} is cut off, altered or unreadable ({error}). Copy the model again, or train it again."
+            f"{at} is cut off, altered or unreadable ({error}). Copy or train the model again."
         ) from error
     return _with_functions(model, {member.name: member for member in members})
 

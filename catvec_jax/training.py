@@ -105,7 +105,7 @@ def update(model: Model, blocks: Iterable[Records], control: Control | None = No
         on_rows=lambda rows: control.on_progress("reading", rows, None),
     )
     model = replace(
-        _without(model, np.isin(model.items.ids, corpus.ids, kind="sort")),
+        _without(model, set(corpus.ids.tolist())),
         reader=corpus.reader,
         categories=model.categories.grown(corpus.labels),
     )
@@ -188,7 +188,8 @@ def _recipe(model: Model, member: Any) -> Custom | Outside | str:
     return "classifier" if classifiers([member]) else member.recipe
 
 
-def _without(model: Model, gone: np.ndarray) -> Model:
+def _without(model: Model, ids: set[str]) -> Model:
+    gone = np.fromiter(map(ids.__contains__, model.items.ids.tolist()), bool)
     return model.with_items(np.flatnonzero(~gone)) if gone.any() else model
 
 

@@ -41,7 +41,7 @@ class Overlap(NamedTuple):
     second: Label
     rows: int
     confused: float
-    """The lesser of the shares of each one's rows that go to the other, among those that go to either."""
+    """The share of one's rows that go to the other, of those that go to either: the lesser one."""
 
 
 @dataclass(frozen=True, repr=False)

@@ -132,7 +132,7 @@ def update(
     checkpoint_every: Every = 300,
     json: o.Json = False,
 ) -> None:
-    """Teach a model new rows, words and categories. A row whose id is known replaces the old one."""
+    """Teach a model new rows, words and categories. A row with a known id replaces the old."""
     from catvec_jax.cli.reading import columns_from, read
     from catvec_jax.model import load
 

@@ -23,7 +23,8 @@ def infer(
     `chunk.entity` gives each strip's text, from 0 to `texts`. Each text gets an entity row and,
     if the model has categories, a category row, both from zero. An iteration is one step of
     `row_adagrad` over the whole text, with full windows and a linearly falling rate. All texts
-    share its row of `negatives`, so a vector does not depend on the rest of the chunk.
+    share its row of `negatives`, so a vector does not depend on the rest of the chunk. With
+    `empty_windows`, iteration `i` has the reach `i mod (window + 1)`.
 
     Returns entity plus category, or `[entity; category]` under `concat`.
     """
@@ -43,7 +44,12 @@ def infer(
     def iterate(state: State, draws: Int[Array, " draws"]) -> tuple[State, None]:
         scale = 1 - state.step / len(negatives)
         shared = draws if config.output == "softmax" else draws[None]
-        return step(state, batch._replace(negatives=shared), scale)[0], None
+        now = (
+            jnp.full_like(reach, state.step % (config.window + 1))
+            if config.empty_windows
+            else reach
+        )
+        return step(state, batch._replace(negatives=shared, reach=now), scale)[0], None
 
     fitted = jax.lax.scan(iterate, start, negatives)[0].params
     parts = jnp.stack([fitted[name] for name in own], axis=1)

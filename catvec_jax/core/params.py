@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from catvec_jax.core.draws import below, uniform
 from catvec_jax.core.models import forward
 from catvec_jax.core.types import Batch, Config, Params, Sizes
 
@@ -35,12 +36,10 @@ def init(key: PRNGKeyArray, config: Config, sizes: Sizes) -> Params:
     shapes = table_shapes(config, sizes)
     if config.model == "classifier":
         return {"word": jnp.zeros(shapes["word"]), "output": category_codes(key, *shapes["output"])}
-    bound = 0.5 / config.dim**0.5
-    return {
-        name: jnp.zeros(shape)
-        if name == "output"
-        else jax.random.uniform(jax.random.fold_in(key, index), shape, minval=-bound, maxval=bound)
-        for index, (name, shape) in enumerate(sorted(shapes.items()))
+    inputs = (name for name in sorted(shapes) if name != "output")
+    drawn = {name: (uniform(key, name, shapes[name]) - 0.5) / config.dim**0.5 for name in inputs}
+    return jax.tree.map(lambda table: table.astype(float), drawn) | {
+        "output": jnp.zeros(shapes["output"])
     }
 
 
@@ -48,5 +47,5 @@ def category_codes(key: PRNGKeyArray, count: int, dim: int) -> Float[Array, "cou
     """Unit vectors: the axes for as many categories as there are axes, then random corners."""
     if count <= dim:
         return jnp.eye(count, dim)
-    corners = jax.random.rademacher(key, (count - dim, dim), float) / dim**0.5
+    corners = (2 * below(key, "codes", (count - dim, dim), 2) - 1) / dim**0.5
     return jnp.concatenate([jnp.eye(dim), corners])

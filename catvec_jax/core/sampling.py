@@ -1,14 +1,12 @@
 """Every random choice of a step: subsampling, windows and negatives."""
 
-import math
-import zlib
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Real, UInt32
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Real
 
+from catvec_jax.core.draws import below, uniform
 from catvec_jax.core.types import PAD, Batch, Chunk, Config, Tree
 
 CANDIDATES = 1024
@@ -63,8 +61,8 @@ def make_noise(
 def draw_negatives(key: PRNGKeyArray, noise: Noise, shape: tuple[int, ...]) -> Int[Array, "*shape"]:
     """Independent draws from `noise_probabilities`."""
     accept, alias = jnp.asarray(noise.accept), jnp.asarray(noise.alias)
-    row = _below(key, "row", shape, len(alias))
-    return jnp.where(_uniform(key, "accept", shape) < accept[row], row, alias[row])
+    row = below(key, "row", shape, len(alias))
+    return jnp.where(uniform(key, "accept", shape) < accept[row], row, alias[row])
 
 
 def sample(key: PRNGKeyArray, chunk: Chunk, noise: Noise, config: Config) -> Batch:
@@ -73,8 +71,8 @@ def sample(key: PRNGKeyArray, chunk: Chunk, noise: Noise, config: Config) -> Bat
     classifier = config.model == "classifier"
     if noise.keep is not None and not classifier:
         words, weights = _subsample(key, words, weights, jnp.asarray(noise.keep))
-    shortest = 1 if config.shrink else config.window
-    reach = shortest + _below(key, "reach", words.shape, config.window - shortest + 1)
+    shortest = 1 - config.empty_windows if config.shrink else config.window
+    reach = shortest + below(key, "reach", words.shape, config.window - shortest + 1)
     targets = categories if classifier else words
     if config.output == "softmax" or (classifier and config.output != "neg"):
         negatives = _candidates(key, targets, chunk.rivals, noise)
@@ -91,7 +89,7 @@ def _subsample(
     keep: Float[Array, " words"],
 ) -> tuple[Int[Array, "strips width"], Float[Array, "strips width"]]:
     """Drop frequent words and close the gaps, so that windows reach over them."""
-    kept = _uniform(key, "keep", words.shape) < keep.at[words].get(mode="fill", fill_value=0)
+    kept = uniform(key, "keep", words.shape) < keep.at[words].get(mode="fill", fill_value=0)
     place = jnp.arange(len(words))[:, None], jnp.where(kept, jnp.cumsum(kept, axis=1) - 1, PAD)
     return (
         jnp.full_like(words, PAD).at[place].set(words, mode="drop"),
@@ -113,26 +111,3 @@ def _candidates(
     draws = max(CANDIDATES - sum(map(len, named)), CANDIDATES // 4)
     ids = jnp.sort(jnp.concatenate([*named, draw_negatives(key, noise, (draws,))]))
     return jnp.where(jnp.diff(ids, prepend=-1) == 0, PAD, ids)
-
-
-def _bits(key: PRNGKeyArray, stream: str, shape: tuple[int, ...]) -> UInt32[Array, "*shape"]:
-    """Random bits: MurmurHash3's finaliser over a counter, once for each word of the key.
-
-    It fuses with its neighbours. `jax.random` is a loop of its own on a CPU, which took a fifth
-    of a step's time and much of its compilation.
-    """
-    bits = jnp.arange(math.prod(shape), dtype=jnp.uint32) + np.uint32(zlib.crc32(stream.encode()))
-    for word in jax.random.key_data(key):
-        bits = bits * np.uint32(0x9E3779B9) + word
-        bits = (bits ^ bits >> 16) * np.uint32(0x85EBCA6B)
-        bits = (bits ^ bits >> 13) * np.uint32(0xC2B2AE35)
-        bits ^= bits >> 16
-    return bits.reshape(shape)
-
-
-def _below(key: PRNGKeyArray, stream: str, shape: tuple[int, ...], n: int) -> Int[Array, "*shape"]:
-    return (_bits(key, stream, shape) % n).astype(jnp.int32)
-
-
-def _uniform(key: PRNGKeyArray, stream: str, shape: tuple[int, ...]) -> Float[Array, "*shape"]:
-    return (_bits(key, stream, shape) >> 8) * 2.0**-24

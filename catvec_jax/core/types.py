@@ -103,6 +103,9 @@ class Config:
     window: int = 5
     shrink: bool = True
     """Draw each window's reach from 1 to `window`, as word2vec does."""
+    empty_windows: bool = False
+    """With `shrink`, draw the reach from 0. DM's own rows must then predict some words alone, so
+    they learn the text's topic, which its other words would otherwise give away."""
     negatives: int = 5
     """`k`, the negatives per target."""
     shared: tuple[int, int] | None = (1, 128)

@@ -28,7 +28,7 @@ class Categories:
         return len(self.labels)
 
     def path(self, label: Label) -> tuple[str, ...]:
-        """A label's levels, which identify it: `A>B` is `A > B`, and `7` is `"7"` but not `"007"`."""
+        """A label's levels, which identify it: `A>B` is `A > B`; `7` is `"7"` but not `"007"`."""
         text = str(label)
         parts = tuple(map(str.strip, text.split(self.separator))) if self.separator else ()
         return parts if parts and all(parts) else (text,)

@@ -19,6 +19,7 @@ from catvec_jax.data.ragged import Ragged
 from catvec_jax.data.records import Records
 from catvec_jax.data.spill import TokenStore
 from catvec_jax.data.split import signatures
+from catvec_jax.data.threads import in_threads
 from catvec_jax.data.tokenizer import (
     LANG_MARK,
     Numbering,
@@ -186,14 +187,25 @@ def read_corpus(
     store, skipped = TokenStore(), Counter[str]()
     parts: dict[str, list[Any]] = {}
     undecided, ready_made, fingerprint, rows = not settled, not settled, 0, 0
-    for records in blocks:
-        if not settled and not rows and records.langs is not None:
+
+    def settle(records: Records) -> tuple[Records, Reader]:
+        nonlocal reader, undecided, ready_made
+        if not settled and reader.langs is None and records.langs is not None:
             reader = replace(reader, langs=())
         if undecided and reader.tokenizer == "auto" and (name := choose_tokenizer(records.texts)):
             reader, undecided = replace(reader, tokenizer=name), False
         ready_made = ready_made and not any(isinstance(t, str) and t for t in records.texts)
         reader = reader.knowing(records)
-        texts = reader.texts(records)
+        return records, reader
+
+    def read(block: tuple[Records, Reader]) -> tuple[Records, Texts, np.ndarray]:
+        texts = block[1].texts(block[0])
+        return block[0], texts, signatures(texts.tokens)
+
+    # A user's encoder may not be safe to call from two threads.
+    for records, texts, bands in (map if reader.encoders else in_threads)(
+        read, map(settle, blocks)
+    ):
         ids = texts.tokens.renumbered(words)
         store.append(ids)
         names = row_names(records.ids, first_row + rows, len(records))
@@ -205,7 +217,7 @@ def read_corpus(
             "used": worded & (weights > 0),
             "weights": weights,
             "ids": np.array(names, "T"),
-            "bands": signatures(texts.tokens),
+            "bands": bands,
             "categories": labels.number(reader.labels(records, tree), records),
         } | {f"outside {name}": vectors for name, vectors in texts.outside.items()}
         if records.entities is not None:
@@ -303,6 +315,6 @@ def _encode(name: str, encode: Encoder, records: Records) -> Float[np.ndarray, "
         )
     for row in np.flatnonzero(~np.isfinite(vectors).all(1)):
         raise CatvecError(
-            f"{records.place(row)}: the encoder {name!r} gave NaN or infinity. It must give numbers."
+            f"{records.place(row)}: the encoder {name!r} gave NaN or infinity, not numbers."
         )
     return vectors

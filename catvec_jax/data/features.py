@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt64
@@ -18,6 +18,8 @@ from catvec_jax.data.ragged import Ragged, spans
 from catvec_jax.data.tokenizer import LANG_MARK, Tokens
 
 GRAM = 4
+LENGTHS = (1.0, 1.3, 0.15, 1.0)
+"""Of words, pairs, a feature that every text has (the bias), and n-grams."""
 LEAD_BOOST, LEAD_LENGTH = 2.0, 8.0
 """A word at position `i` counts `1 + 2 / (1 + (i / 8)²)` times: titles and names come first."""
 ROOMY = 2**19
@@ -48,15 +50,18 @@ class Bags(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Features:
-    """The features that a classifier has rows for. Each keeps its id and IDF as the set grows."""
+    """The features that a classifier has rows for. Each keeps its id and weight for good."""
 
     keys: UInt64[np.ndarray, " features"] = field(default_factory=lambda: np.zeros(0, np.uint64))
     """In rising order."""
     ids: Int[np.ndarray, " features"] = field(default_factory=lambda: np.zeros(0, np.int32))
     """The id of each key."""
-    idf: Float[np.ndarray, " features"] = field(default_factory=lambda: np.zeros(0, np.float32))
-    """By key, like `ids`."""
+    weights: Float[np.ndarray, " features"] = field(default_factory=lambda: np.zeros(0, np.float32))
+    """By key, like `ids`: the IDF, which training scales by how telling the feature is."""
     texts: int = 0
+
+    UNSEEN: ClassVar[float] = 0.6
+    """That scale for an unknown feature: about what one that was seen once gets."""
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -82,23 +87,29 @@ class Features:
         return Features(
             np.insert(self.keys, at, keys),
             np.insert(self.ids, at, ids),
-            np.insert(self.idf, at, idf(frequency, total)),
+            np.insert(self.weights, at, idf(frequency, total)),
             total,
         )
 
     def weigh(self, kinds: Sequence[Counts]) -> Bags:
-        """Sublinear TF-IDF, each kind scaled to unit length.
+        """Sublinear TF-IDF, each kind scaled to its entry in `LENGTHS`.
 
         Unknown features count in the length and are then dropped, so an unfamiliar text gets a
         short vector, and a low confidence.
         """
+        weighted = []
+        for (keys, counts), length in zip(kinds, LENGTHS, strict=True):
+            at = self._find(keys)
+            weights = np.where(at >= 0, self.weights[at], self.UNSEEN * idf(1, self.texts))
+            weighted.append(Counts(keys, unit_tfidf(counts, weights, length)))
+        return self.known(weighted)
+
+    def known(self, kinds: Sequence[Counts]) -> Bags:
+        """The kinds side by side, without the unknown features."""
         ids, blocks = [], []
-        for keys, counts in kinds:
+        for keys, block in kinds:
             at = self._find(keys)
             known = np.flatnonzero(at >= 0)
-            weights = np.full(len(keys), idf(1, self.texts), np.float32)
-            weights[known] = self.idf[at[known]]
-            block = unit_tfidf(counts, weights)
             blocks.append(block if len(known) == len(keys) else block[:, known])
             ids.append(self.ids[at[known]])
         return Bags(np.concatenate(ids), sparse.hstack(blocks, format="csr"))
@@ -134,7 +145,9 @@ def count_features(tokens: Tokens, multilingual: bool) -> list[Counts]:
 
     bare = [word.partition(LANG_MARK)[2] for word in tokens.words] if multilingual else tokens.words
     grams = _tally(weights, ids, _hash_grams(bare, tokens.worded))
-    return [words, Counts(keys, sum_repeats(pairs)), grams]
+    every = Ragged.from_lengths(np.zeros(len(filled), np.int32), ids.lengths > 0)
+    bias = Counts(np.zeros(1, np.uint64), _csr(np.ones(len(filled), np.float32), every, 1))
+    return [words, Counts(keys, sum_repeats(pairs)), bias, grams]
 
 
 def idf(frequency: Int[np.ndarray, " n"] | int, texts: int) -> Float[np.ndarray, " n"]:
@@ -146,16 +159,22 @@ def bag_of_words(ids: Ragged, words: int) -> sparse.csr_array:
     return sum_repeats(_csr(np.ones(len(ids.values), np.float32), ids, words))
 
 
-def unit_tfidf(counts: sparse.csr_array, weights: Float[np.ndarray, " n"]) -> sparse.csr_array:
-    """`(1 + log count) * weight`, each row scaled to unit length."""
+def unit_tfidf(
+    counts: sparse.csr_array, weights: Float[np.ndarray, " n"], length: float = 1.0
+) -> sparse.csr_array:
+    """`(1 + log count) * weight`, each row scaled to one length."""
     values = np.log(counts.data)
     values += 1
     values *= weights.take(counts.indices)
     lengths = np.diff(counts.indptr)
     filled = np.flatnonzero(lengths)
     squares = np.add.reduceat(values * values, counts.indptr[filled])
-    values *= np.repeat(squares**-0.5, lengths[filled])
-    return sparse.csr_array((values, counts.indices, counts.indptr), counts.shape)
+    values *= np.repeat(length / np.sqrt(squares), lengths[filled])
+    return with_values(counts, values)
+
+
+def with_values(matrix: sparse.csr_array, values: Float[np.ndarray, " n"]) -> sparse.csr_array:
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
 
 
 def sum_repeats(matrix: sparse.csr_array) -> sparse.csr_array:
@@ -193,7 +212,7 @@ def _hash_words(words: Sequence[str]) -> UInt64[np.ndarray, " words"]:
 
 
 def _hash_grams(words: Sequence[str], worded: Bool[np.ndarray, " words"]) -> Ragged:
-    """Each word's 4-grams, edges included and digits read as 0; or its characters and their pairs."""
+    """Each word's 4-grams, with its edges and digits read as 0; or its characters and pairs."""
     spelt = _code_points(words)
     codes, starts, letters = spelt.values, spelt.offsets[:-1], spelt.lengths - 1
     codes[codes - np.uint64(ord("0")) < 10] = ord("0")

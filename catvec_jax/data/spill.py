@@ -79,7 +79,7 @@ class TokenStore:
     def take(self, rows: Int[np.ndarray, " rows"]) -> Ragged:
         """Read some texts. Rows in rising order make one pass over the file."""
         window = self._offsets[rows] // (BUDGET // 16)
-        parts = np.split(rows, np.flatnonzero(np.diff(window)) + 1)
+        parts = np.split(rows, np.flatnonzero(np.diff(np.maximum.accumulate(window))) + 1)
         # Each part maps the file anew, so that the pages it touched stop counting as ours.
         return Ragged.concatenate([self._mapped().take(part) for part in parts])
 

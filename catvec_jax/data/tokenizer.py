@@ -7,10 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, count
+from itertools import chain, compress, count
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import regex
 from jaxtyping import Bool, Int
 
@@ -94,22 +96,19 @@ def choose_tokenizer(texts: Sequence[Text]) -> str | None:
 
 
 def tokenize(texts: Sequence[Text], tokenizer: str, langs: Sequence[str] | None = None) -> Tokens:
-    """Split texts into words and marks. A tuple of ready-made tokens is kept as it is.
-
-    Text is cut at white space first, and each distinct piece is then normalised and split once.
-    """
-    pieces = Numbering()
-    lengths: list[int] = []
-
-    def cut(text: Text) -> Sequence[Any]:
-        parts = text.split() if isinstance(text, str) else list(zip(text))
-        lengths.append(len(parts))
-        return parts
-
-    ids = Ragged.from_lengths(pieces.number(chain.from_iterable(map(cut, texts))), lengths)
-    words = Numbering()
-    split = _split_pieces(list(pieces), tokenizer, words).take(ids.values)
-    tokens = Tokens(list(words), Ragged(split.values, split.offsets[ids.offsets]))
+    """Split texts into words and marks. A tuple of ready-made tokens is kept as it is."""
+    words, ready = Numbering(), [row for row, text in enumerate(texts) if not isinstance(text, str)]
+    written: Any = [text if isinstance(text, str) else "" for text in texts] if ready else texts
+    pieces, ids = _cut_at_spaces(written)
+    split = _split_pieces(pieces, tokenizer, words).take(ids.values)
+    ids = Ragged(split.values, split.offsets[ids.offsets])
+    if ready:
+        given = [texts[row] for row in ready]
+        lists = Ragged.from_lengths(words.number(chain.from_iterable(given)), list(map(len, given)))
+        order = np.arange(len(texts))
+        order[ready] = len(texts) + np.arange(len(ready))
+        ids = Ragged.concatenate([ids, lists]).take(order)
+    tokens = Tokens(list(words), ids)
     return tokens if langs is None else _mark_languages(tokens, langs)
 
 
@@ -127,24 +126,30 @@ def is_word(token: str) -> bool:
     return word.isalnum() or any(map(str.isalnum, word))
 
 
-def _split_pieces(pieces: list[Text], tokenizer: str, words: Numbering) -> Ragged:
+def _cut_at_spaces(texts: Sequence[str]) -> tuple[list[str], Ragged]:
+    """The distinct pieces between spaces, so that each is normalised and split only once."""
+    encoded = [text.encode(errors="replace") for text in texts]
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    buffers = pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))
+    lists = pc.ascii_split_whitespace(pa.LargeStringArray.from_buffers(len(texts), *buffers))
+    coded = lists.values.dictionary_encode()
+    ids, offsets = (np.from_dlpack(array) for array in (coded.indices, lists.offsets))
+    return coded.dictionary.to_pylist(), Ragged(ids, offsets)
+
+
+def _split_pieces(pieces: list[str], tokenizer: str, words: Numbering) -> Ragged:
     """Each piece's words, as their numbers in `words`."""
     if tokenizer == "space":
-        whole = (piece if isinstance(piece, str) else piece[0] for piece in pieces)
-        return Ragged(words.number(whole), np.arange(len(pieces) + 1))
-    split: list[Any] = [
-        piece
-        if not isinstance(piece, str)
-        else (piece.lower(),)
-        if piece.isascii() and piece.isalnum()
-        else None
-        for piece in pieces
-    ]
-    rest = [index for index, parts in enumerate(split) if parts is None]
-    found = _find_words("\n".join([pieces[index] for index in rest]), tokenizer)  # type: ignore[misc]
-    for index, line in zip(rest, " ".join(found).split("\n"), strict=False):
-        split[index] = line.split()
-    return Ragged.from_lengths(words.number(chain.from_iterable(split)), list(map(len, split)))
+        split = [piece.split() for piece in pieces]
+        return Ragged.from_lengths(words.number(chain.from_iterable(split)), list(map(len, split)))
+    plain = np.array([piece.isascii() and piece.isalnum() for piece in pieces], bool)
+    whole = words.number(map(str.lower, compress(pieces, plain.tolist())))
+    found = _find_words("\n".join([*compress(pieces, (~plain).tolist()), ""]), tokenizer)
+    breaks = np.array([word == "\n" for word in found], bool)
+    lengths = np.diff(np.flatnonzero(breaks), prepend=-1) - 1
+    ids = np.concatenate([whole, words.number(compress(found, (~breaks).tolist()))])
+    both = Ragged.from_lengths(ids, np.concatenate([np.ones(len(whole), int), lengths]))
+    return both.take(np.argsort(np.argsort(~plain, kind="stable")))
 
 
 def _find_words(text: str, tokenizer: str) -> list[str]:
@@ -157,10 +162,10 @@ def _find_words(text: str, tokenizer: str) -> list[str]:
     found = _BY_RUN.findall(text)
     runs = [run for run in dict.fromkeys(found) if len(run) > 1 and _has_japanese(run[1])]
     japanese = list(filter(_has_kana, runs)) if tokenizer == "auto" else runs
-    spaced = {run: " ".join(run) for run in runs}
+    parts = {run: list(run) for run in runs}
     engine: Any = "mecab" if tokenizer == "mecab" else "nagisa"
-    spaced.update(zip(japanese, map(" ".join, segment(japanese, engine)), strict=True))
-    return list(map(spaced.get, found, found))
+    parts.update(zip(japanese, segment(japanese, engine), strict=True))
+    return [word for token in found for word in parts.get(token, (token,))]
 
 
 def _mark_languages(tokens: Tokens, langs: Sequence[str]) -> Tokens:

@@ -1,32 +1,29 @@
 """Training the `classifier` member, from nothing or from where it stands."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from catvec_jax import core
 from catvec_jax.calibration import HeldOut
-from catvec_jax.data.corpus import Corpus
-from catvec_jax.data.features import Counts, Features, count_features
-from catvec_jax.data.ragged import Ragged
-from catvec_jax.data.spill import Shards
+from catvec_jax.data.features import Features, count_features
+from catvec_jax.data.threads import in_threads
 from catvec_jax.data.vocabulary import Vocabulary
 from catvec_jax.learning import devices
 from catvec_jax.learning.feeds import BagFeed, Rows
 from catvec_jax.learning.lesson import Lesson
 from catvec_jax.learning.loop import Job, Shape, fit, halve, state_shapes
+from catvec_jax.learning.replay import plan_replay
+from catvec_jax.learning.statistics import Bayes, ShardCounts, grow_features
 from catvec_jax.members.classifier import Classifier, Replay
 from catvec_jax.ranking import CANDIDATES, leading
 
 RATES = {"row-adagrad": 3.0, "adagrad": 0.3, "adam": 0.02, "sgd": 1.0}
-MARGIN = 8.0
+MARGIN = 9.0
 MOST_EPOCHS, PLAIN_EPOCHS = 30, 6
 """With early stopping, and where there are no held-out rows to stop on."""
-BAYES, BAYES_SMOOTHING, BAYES_ENTRIES = 0.3, 0.03, 12_000_000
-REPLAY_ENTRIES = 3_000_000
 
 
 def learn_classifier(
@@ -41,8 +38,8 @@ def learn_classifier(
     )
     if before and not len(corpus):
         return replace(before, vocabulary=vocabulary), []
-    counts = _CountStore(corpus, multilingual)
-    features = (before.features if before else Features()).grown(counts, len(corpus))
+    counts = ShardCounts(corpus, multilingual)
+    features = grow_features(before.features if before else Features(), counts, corpus, lesson)
 
     categories = len(lesson.categories)
     dim = min(settings.dim, categories + -categories % 16)
@@ -57,22 +54,18 @@ def learn_classifier(
 
     old = before.replay if before else Replay.of(np.zeros(0, int), sparse.csr_array((0, 1)))
     old_bags = old.bags(len(features))
-    first = lesson.items.categories.values[
-        lesson.items.categories.offsets[np.append(old.items, item)]
-    ]
-    rng = np.random.default_rng([settings.seed, len(lesson.items)])
-    each = (counts.entries + old_bags.nnz) / len(first)
-    kept = _sample_replay(first, len(old.items), lesson, int(REPLAY_ENTRIES / each), rng)
-    replayed, weights = _choose_replayed(first, old.items, lesson, rng)
-    replay = [(old.items[kept[: len(old.items)]], old_bags[kept[: len(old.items)]])]
-    bayes = _Bayes(len(features), lesson)
+    plan = plan_replay(old.items, item, counts.entries + old_bags.nnz, lesson)
+    replay = [(old.items[plan.keep_old], old_bags[plan.keep_old])]
+    bayes = Bayes(len(features), lesson) if categories <= dim and not before else None
 
-    def shards() -> Iterator[tuple[np.ndarray, sparse.csr_array]]:
-        for part, (rows, kinds) in enumerate(zip(corpus.shards, counts, strict=True)):
-            bags, keep = features.weigh(kinds).by_id(len(features)), kept[len(old.items) + rows]
-            bayes.add(item[rows], bags)
+    def shards(counts: ShardCounts) -> Iterator[tuple[np.ndarray, sparse.csr_array]]:
+        weighed = in_threads(lambda kinds: features.weigh(kinds).by_id(len(features)), counts)
+        for part, (rows, bags) in enumerate(zip(corpus.shards, weighed, strict=True)):
+            keep = plan.keep_new[rows]
+            if bayes:
+                bayes.add(item[rows], bags)
             replay.append((item[rows[keep]], bags[keep]))
-            if len(again := replayed[part :: len(corpus.shards)]):
+            if len(again := plan.replayed[part :: len(corpus.shards)]):
                 yield (
                     np.append(item[rows], old.items[again]),
                     sparse.vstack([bags, old_bags[again]]),
@@ -80,14 +73,14 @@ def learn_classifier(
             else:
                 yield item[rows], bags
 
-    rows = Rows(np.zeros(0, np.int32), lesson.items.categories, weights)
-    texts = settings.batch_size or _batch_size(len(corpus) + len(replayed))
+    rows = Rows(np.zeros(0, np.int32), lesson.items.categories, plan.importance)
+    texts = settings.batch_size or _batch_size(len(corpus) + len(plan.replayed))
     epochs = settings.epochs or lesson.epochs or (before.epochs if before else None)
     stopping = lesson.held_out is not None and epochs is None
     job = Job(
         name,
         shape,
-        BagFeed(shards(), rows, config, sizes, texts),
+        BagFeed(shards(counts), rows, config, sizes, texts),
         core.make_noise(np.ones(categories)),
         epochs or (MOST_EPOCHS if stopping else PLAIN_EPOCHS),
         settings.seed,
@@ -104,7 +97,7 @@ def learn_classifier(
         vocabulary,
         multilingual,
         features,
-        halve(name, table, bayes.rows(codes)),
+        halve(name, table, bayes and bayes.rows(codes)),
         np.array(fitted.accumulators.get("word", np.zeros(0, np.float32))[: len(features)]),
         codes,
         Replay.of(np.concatenate([i for i, _ in replay]), sparse.vstack([b for _, b in replay])),
@@ -113,108 +106,10 @@ def learn_classifier(
     return member, fitted.losses
 
 
-class _CountStore:
-    """Each shard's counts, made once and read twice: for the features, then for the bags."""
-
-    def __init__(self, corpus: Corpus, multilingual: bool) -> None:
-        self._shards, self.entries = Shards(), 0
-        for rows in corpus.shards:
-            kinds = count_features(corpus.texts(rows).tokens, multilingual)
-            self._shards.append(*(a for k, m in kinds for a in (k, m.data, m.indices, m.indptr)))
-            self.entries += sum(kind.matrix.nnz for kind in kinds)
-
-    def __iter__(self) -> Iterator[Sequence[Counts]]:
-        for arrays in self._shards:
-            kinds = (arrays[start : start + 4] for start in range(0, len(arrays), 4))
-            yield [
-                Counts(keys, sparse.csr_array((data, ids, ends), (len(ends) - 1, len(keys))))
-                for keys, data, ids, ends in kinds
-            ]
-
-
-class _Bayes:
-    """Naive Bayes over the same features, added to the trained rows.
-
-    It errs differently from the margin loss, most of all on few rows, and being linear it
-    costs nothing to predict with.
-    """
-
-    def __init__(self, features: int, lesson: Lesson) -> None:
-        self._lesson, self._entries = lesson, 0
-        self._sums = sparse.csr_array((len(lesson.categories), features), dtype=np.float32)
-        self._rows = np.zeros(len(lesson.categories))
-
-    def add(self, items: Int[np.ndarray, " rows"], bags: sparse.csr_array) -> None:
-        """Shards are random samples, so the first few are enough."""
-        if self._sums.nnz < BAYES_ENTRIES:
-            named, weights = (
-                self._lesson.items.categories.take(items),
-                self._lesson.items.weights[items],
-            )
-            weights = (weights / self._lesson.items.weights.mean())[named.rows]
-            index = named.values, named.rows
-            self._sums += sparse.csr_array((weights, index), (len(self._rows), len(items))) @ bags
-            self._rows += np.bincount(named.values, minlength=len(self._rows))
-
-    def rows(self, codes: Float[np.ndarray, "categories dim"]) -> Callable[[slice], np.ndarray]:
-        """What to add to a run of the table's rows. Each category counts by its share of new rows."""
-        totals, counts = self._sums.sum(axis=1), self._lesson.categories.counts
-        typical = totals.sum() / self._rows.sum() * counts[counts > 0].mean()
-        typical = min(
-            typical,
-            totals.sum()
-            / np.count_nonzero(totals)
-            * len(self._lesson.items)
-            / len(self._lesson.corpus),
-        )
-        new = self._lesson.items.categories
-        share = np.bincount(new.values[new.offsets[self._lesson.known] :], minlength=len(counts))
-        per_entry = np.diff(self._sums.indptr)
-        scale = (typical / BAYES_SMOOTHING / np.maximum(totals, 1e-30)).astype(np.float32)
-        weights = self._sums.copy()
-        weights.data = np.log1p(weights.data * np.repeat(scale, per_entry))
-        weights.data *= np.repeat(BAYES * share / np.maximum(counts, 1), per_entry)
-        by_feature = weights.T.tocsr()
-        return lambda rows: by_feature[rows] @ codes
-
-
 def _batch_size(texts: int) -> int:
     """64 on a CPU and up to 1,024 elsewhere, but enough steps an epoch for a small corpus."""
     most = 64 if devices.on_cpu() or texts < 2**16 else min(1024, texts // 1024)
     return max(4, 2 ** int(np.log2(min(most, max(texts // 16, 1)))))
-
-
-def _sample_replay(
-    category: Int[np.ndarray, " rows"],
-    old: int,
-    lesson: Lesson,
-    most: int,
-    rng: np.random.Generator,
-) -> Bool[np.ndarray, " rows"]:
-    """Choose about `most` of the `old` bags and the new rows, as evenly by category as they allow."""
-    size = len(lesson.categories)
-    offered, new = (
-        np.bincount(category, minlength=size),
-        np.bincount(category[old:], minlength=size),
-    )
-    # An old bag stands for the old rows that were not kept, and is as much likelier to stay.
-    stands_for = np.maximum(lesson.categories.counts - new, 1) / np.maximum(offered - new, 1)
-    draw = rng.random(len(category))
-    draw[:old] /= stands_for[category[:old]]
-    order = np.lexsort((draw, category))
-    rank = np.empty(len(category), int)
-    rank[order] = Ragged.from_lengths(order, offered).positions
-    return rank < max(np.searchsorted(np.cumsum(np.bincount(rank)), most, side="right"), 2)
-
-
-def _choose_replayed(
-    category: Int[np.ndarray, " rows"],
-    old: Int[np.ndarray, " old"],
-    lesson: Lesson,
-    rng: np.random.Generator,
-) -> tuple[Int[np.ndarray, " replayed"], Float[np.ndarray, " items"]]:
-    """The old bags to train on beside the new rows, and every item's weight."""
-    return rng.permutation(len(old)), lesson.importance()
 
 
 def _validator(

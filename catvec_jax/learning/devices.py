@@ -13,10 +13,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from catvec_jax.data.ragged import round_up
 from catvec_jax.errors import CatvecError
 
-_CPU_OPTIONS = {
+_CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
-    # A step's arrays fit in one core's cache. Splitting its loops over cores moves them between
-    # caches, which was measured at up to twice as slow; members train side by side instead.
+    # A step's arrays fit in one core's cache. Spread over two cores, a step was at best a third
+    # faster, and twice as slow where the cores share no cache. Members train side by side instead.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
 }
@@ -64,6 +64,8 @@ def shardings(shapes: Any, mesh: Mesh | None) -> Any:
 
 def place_like(values: np.ndarray, like: jax.Array) -> jax.Array:
     """A copy of `values` that the step may overwrite, laid out as `like` is."""
+    if len(like.sharding.device_set) == 1:
+        return jax.numpy.array(values)
     placed = jax.make_array_from_callback(values.shape, like.sharding, values.__getitem__)
     return placed.copy() if on_cpu() else placed  # on a CPU, it may still be NumPy's memory
 

@@ -14,8 +14,6 @@ from catvec_jax.data.ragged import Ragged, batches_of, round_up, spans
 from catvec_jax.data.spill import Shards
 from catvec_jax.data.strips import Strips, cheapest, choose_widths, cut_bags, cut_windows
 
-KEEP = 0.6
-"""The share of a text's features that the classifier sees in an epoch."""
 COMPILE_SLOTS = 8_000_000
 """Compiling a step takes as long as this many slots of DBOW with negative sampling."""
 
@@ -46,9 +44,9 @@ def halo(config: core.Config) -> int:
     return 0 if config.model in ("ev-dbow", "cv-dbow") else config.window
 
 
-def cut(texts: Ragged, width: int, config: core.Config) -> Strips:
-    """For DBOW, a word that a text repeats takes one slot, with its count as the weight."""
-    if halo(config):
+def cut(texts: Ragged, width: int, config: core.Config, merge: bool = True) -> Strips:
+    """With `merge`, a word that a DBOW text repeats takes one slot, with its count as weight."""
+    if halo(config) or not merge:
         return cut_windows(texts, width, halo(config), core.PAD)
     return cut_bags(bag_of_words(texts, int(texts.values.max(initial=0)) + 1), width, core.PAD)
 
@@ -64,6 +62,7 @@ class TextFeed:
         tree: core.Tree | None,
         slots: int,
         epochs: int,
+        merge: bool = True,
     ) -> None:
         self._rows, self._slots, self._shards = rows, slots, Shards()
         self._slots_per_row = max(int(rows.categories.lengths.max()), 1)
@@ -71,7 +70,7 @@ class TextFeed:
         self._widths: list[int] = []
         for index, texts in shards:
             lengths = texts.lengths
-            if not halo(config):
+            if merge and not halo(config):
                 lengths = np.diff(bag_of_words(texts, int(texts.values.max(initial=0)) + 1).indptr)
             if not self._widths:
                 passes = epochs * len(rows.entity) / len(index)
@@ -80,7 +79,7 @@ class TextFeed:
             choice, arrays = cheapest(lengths, self._widths, halo(config)), []
             for number, width in enumerate(self._widths):
                 chosen = np.flatnonzero(choice == number)
-                strips = cut(texts.take(chosen), width, config)
+                strips = cut(texts.take(chosen), width, config, merge)
                 arrays += [strips.ids, strips.weights, index[chosen][strips.text].astype(np.int32)]
                 self._total += strips.ids.size
             self._shards.append(*arrays)
@@ -156,7 +155,7 @@ class BagFeed:
             counts = np.bincount(text, minlength=len(index))
             self._shards.append(ids, values, counts, index)
             self._note_holders(self._holder, ids, index[text])
-            strips, self._total = strips + np.ceil(KEEP * counts).sum(), self._total + len(index)
+            strips, self._total = strips + _kept(counts).sum(), self._total + len(index)
         self._strips = _coarse(max(texts * strips / self._total, 8))
         self._texts = texts + texts // 4
 
@@ -166,7 +165,7 @@ class BagFeed:
             ids, values, counts, index = self._shards[shard]
             order = rng.permutation(len(index))
             starts, counts = (np.cumsum(counts) - counts)[order], counts[order]
-            kept = np.minimum(np.ceil(KEEP * counts).astype(int), self._strips)
+            kept = np.minimum(_kept(counts), self._strips)
             text = np.repeat(np.arange(len(order)), kept)
             turn = spans(rng.integers(np.maximum(counts, 1)), kept)
             source = starts[text] + turn % counts[text]
@@ -227,6 +226,11 @@ class BagFeed:
                 categories.offsets[row], None
             ]
             holder[-1] = core.PAD
+
+
+def _kept(strips: Int[np.ndarray, " texts"]) -> Int[np.ndarray, " texts"]:
+    """How many of a text's strips an epoch sees: 60 %, and less of a text with over 16."""
+    return np.ceil(0.6 * np.minimum(strips, np.sqrt(16 * strips))).astype(int)
 
 
 def _steps(slots: int) -> int:

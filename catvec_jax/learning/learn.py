@@ -51,6 +51,7 @@ class Teacher:
         items = model.items.then(new)
         categories = model.categories.counted(items.categories.values)
         mesh = devices.make_mesh(self.control.shard)
+        together = devices.on_cpu() and mesh is None
         lesson = Lesson(
             corpus,
             corpus.word_counts(),
@@ -70,7 +71,7 @@ class Teacher:
             )
             for number, recipe in enumerate(recipes)
         ]
-        results = _run(jobs, self.control, together=devices.on_cpu() and mesh is None)
+        results = _run(jobs, self.control, together)
         history = model.history or [losses for _, losses in results]
         return [
             replace(

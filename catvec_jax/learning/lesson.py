@@ -48,7 +48,14 @@ class Lesson:
 
     @property
     def min_count(self) -> int:
-        return self.settings.min_count or (1 if self.word_counts.sum() < 200_000 else 2)
+        """Words seen once help to find near-duplicates, and are kept while there is room."""
+        room = 20_000 if self.beside_classifier else 250_000
+        return self.settings.min_count or (1 if np.count_nonzero(self.word_counts) <= room else 2)
+
+    @property
+    def beside_classifier(self) -> bool:
+        """Then the vectors only break ties, and get less time and space."""
+        return any(recipe.name == "classifier" for recipe in self.settings.recipes)
 
     def optimizer(self, rates: Mapping[str, float]) -> optax.GradientTransformation:
         name = self.settings.optimizer

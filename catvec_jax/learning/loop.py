@@ -34,9 +34,13 @@ class Shape(NamedTuple):
     sizes: core.Sizes
     optimizer: optax.GradientTransformation
     frozen: tuple[str, ...] = ()
+    zeroed: tuple[str, ...] = ()
+    """Tables that start at zero, whatever `core.init` gives them."""
 
     def initial(self, key: jax.Array) -> core.State:
-        return core.init_state(core.init(key, self.config, self.sizes), self.optimizer, self.frozen)
+        params = core.init(key, self.config, self.sizes)
+        params |= {name: jax.numpy.zeros_like(params[name]) for name in self.zeroed}
+        return core.init_state(params, self.optimizer, self.frozen)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Training with held-out rows, which settle stopping, the vote and calibration, and then are learnt."""
+"""Held-out rows settle stopping, the vote and calibration, and are then learnt too."""
 
 import logging
 from dataclasses import replace
@@ -26,7 +26,7 @@ REFIT_BELOW = 20_000
 def train_validated(teacher: Teacher, empty: Model, corpus: Corpus) -> Model:
     """A calibrated model of every row."""
     sources, rules = _options(teacher.settings)
-    splits = plan_folds(corpus, teacher.settings)
+    splits = plan_folds(corpus, teacher.settings, WANTED)
     if not splits:
         model = teacher.teach(empty, corpus, "all rows", sources[:1])[0]
         return replace(model, rule=rules[0])
@@ -42,7 +42,7 @@ def train_validated(teacher: Teacher, empty: Model, corpus: Corpus) -> Model:
     best, held_out = HeldOut.best(results, smooth=epochs is not None)
     source, rule = divmod(best, len(rules))
     if len(splits) == 1 and len(corpus) >= REFIT_BELOW:
-        model = teacher.teach(models[source], corpus.take(splits[0][1]), "update")[0]
+        model = teacher.teach(models[source], corpus.take(splits[0][1]), "update", epochs=2)[0]
     else:
         model = teacher.teach(empty, corpus, "all rows", (sources[source],), epochs=epochs)[0]
     return replace(model, rule=rules[rule], calibration=Calibration.fit(held_out, model.several))
@@ -106,7 +106,7 @@ def cross_validate(
 
 
 def plan_folds(
-    corpus: Corpus, settings: Settings, wanted: int = WANTED
+    corpus: Corpus, settings: Settings, wanted: int
 ) -> list[tuple[Int[np.ndarray, " _rest"], Int[np.ndarray, " _held"]]]:
     """The rows to train on and the rows to hold out, for each fold."""
     labelled = corpus.categories.lengths > 0

@@ -1,19 +1,15 @@
 """Training the thesis's models, from nothing or from where they stand."""
 
-from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Float, Int
-from scipy import sparse
 
 from catvec_jax import core
 from catvec_jax.data.features import idf
 from catvec_jax.data.vocabulary import Vocabulary
 from catvec_jax.errors import CatvecError
-from catvec_jax.learning import devices
+from catvec_jax.learning import devices, space
 from catvec_jax.learning.feeds import Rows, TextFeed, halo
 from catvec_jax.learning.lesson import Lesson
 from catvec_jax.learning.loop import Job, Shape, fit, halve, state_shapes
@@ -22,13 +18,12 @@ from catvec_jax.members.vectors import VectorModel
 from catvec_jax.settings import Custom
 
 RATES = {
-    "dbow": {"row-adagrad": 1.0, "adagrad": 0.1, "adam": 0.01, "sgd": 0.025},
-    "windowed": {"row-adagrad": 1.0, "adagrad": 0.1, "adam": 0.01, "sgd": 0.025},
+    "dbow": {"row-adagrad": 0.7, "adagrad": 0.08, "adam": 0.015, "sgd": 0.05},
+    "windowed": {"row-adagrad": 1.5, "adagrad": 0.1, "adam": 0.015, "sgd": 0.07},
+    "windowed-hs": {"row-adagrad": 1.5, "adagrad": 0.1, "adam": 0.015, "sgd": 0.15},
 }
-ITERATIONS, DRAWS = 20, 32
-"""Of the iterated fit, and the negatives in each."""
-
-_closed_form = jax.jit(core.closed_form, static_argnames="config")
+ITERATIONS, DRAWS, FIT_RATE = 20, 32, 4.0
+"""The iterated fit's steps, its negatives in each, and its rate."""
 
 
 def learn_vectors(
@@ -48,12 +43,17 @@ def learn_vectors(
     config = _config(recipe, lesson, slots)
     rows = (len(vocabulary), int(entity.max(initial=len(names))) + 1, len(lesson.categories))
     sizes = core.Sizes(*(devices.capacity(count, mesh) for count in rows))
-    shape = Shape(config, sizes, lesson.optimizer(RATES["windowed" if halo(config) else "dbow"]))
+    rates = RATES[
+        ("windowed-hs" if recipe.output == "hs" else "windowed") if halo(config) else "dbow"
+    ]
+    # DM moves an entity so little that a random start would stay as noise in its vector.
+    zeroed = ("entity",) if recipe.model in ("ev-dm", "cv-dm") else ()
+    shape = Shape(config, sizes, lesson.optimizer(rates), zeroed=zeroed)
     tables = state_shapes(shape).params
     devices.require_memory(
         devices.size_of(state_shapes(shape)) + len(corpus) * settings.dim * 2,
         mesh,
-        f"The {rows[0]:,} words and {rows[1]:,} entities of {recipe.name} at {config.dim} dimensions",
+        f"{recipe.name}'s {rows[0]:,} words and {rows[1]:,} entities at {config.dim} dimensions",
     )
 
     tree = _tree(before, vocabulary) if recipe.output == "hs" else None
@@ -69,6 +69,7 @@ def learn_vectors(
         noise.tree,
         slots,
         epochs,
+        merge=settings.optimizer != "sgd",
     )
     job = Job(
         recipe.name, shape, feed, noise, epochs, settings.seed, start=start, frozen_rows=frozen
@@ -76,24 +77,24 @@ def learn_vectors(
     fitted = fit(job, lesson.stage, number)
     del job, feed
 
-    def trained() -> Iterator[Float[np.ndarray, "_rows dim"]]:
-        for rows in corpus.runs():
-            yield _text_vectors(fitted.tables, entity[rows], categories.take(rows), config)
+    def trained(rows: Int[np.ndarray, " rows"]) -> Float[np.ndarray, "rows dim"]:
+        return space.trained_vectors(
+            fitted.tables, entity[rows], categories.take(rows), config.pooling
+        )
 
     used = {"word": rows[0], "output": rows[0], "entity": len(names), "category": rows[2]}
     kept = {name: halve(recipe.name, table[: used[name]]) for name, table in fitted.tables.items()}
     if before:
         centre = before.centre
     elif "entity" in kept:
-        centre = np.sum([part.sum(0) for part in trained()], axis=0) / np.float32(len(corpus))
+        centre = np.sum([trained(part).sum(0) for part in corpus.runs()], axis=0) / np.float32(
+            len(corpus)
+        )
     else:
         centre = (counts / counts.sum()).astype(np.float32) @ fitted.tables["word"]
     if not halo(config) and isinstance(recipe.output, str):
-        parts = len(kept) - 1 if config.pooling == "mean" else 1
-        static = core.Config(negatives=config.negatives)
-        shares = (counts / counts.sum()).astype(np.float32)
-        offsets = _closed_form(fitted.tables["output"], centre / parts, shares, noise.tree, static)
-        kept["offsets"] = halve(recipe.name, np.asarray(offsets)[: rows[0]])
+        offsets = space.offsets(fitted.tables, centre, counts, noise.tree, config)
+        kept["offsets"] = halve(recipe.name, offsets[: rows[0]])
         kept["offsets"][:known] = before.tables["offsets"] if before else 0
     new_idf = idf(np.minimum(vocabulary.counts[known:], len(lesson.items)), len(lesson.items))
     chances = core.noise_probabilities(vocabulary.counts)
@@ -107,6 +108,7 @@ def learn_vectors(
         output,
         config.pooling,
         config.window,
+        config.empty_windows,
         config.negatives,
         epochs,
         vocabulary,
@@ -115,30 +117,21 @@ def learn_vectors(
         names,
         {"nodes": np.asarray(tree.nodes), "signs": np.asarray(tree.signs)} if tree else {},
         before.draws if before else draws.astype(np.int32),
+        FIT_RATE,
         centre,
+        before.whitening if before else None,
         before.items if before else Directions.of(np.zeros((0, len(centre)))),
         encoded="entity" not in kept,
         custom=recipe,
     )
 
-    def with_items(encoded: bool) -> VectorModel:
-        if encoded:
-            vectors: Any = (_encode(member, lesson, rows, word_ids) for rows in corpus.runs())
-        else:
-            vectors = (part - centre for part in trained())
-        items = Directions.concatenate([member.items, *map(Directions.of, vectors)])
-        return replace(member, items=items, encoded=encoded)
-
     wanted = [before.encoded] if before else lesson.sources
     sources = [member.encoded or (source and "offsets" in kept) for source in wanted]
-    variants = {source: with_items(source) for source in set(sources)}
+    whiten = not before and not lesson.beside_classifier
+    variants = {
+        source: space.with_items(member, corpus, trained, source, whiten) for source in set(sources)
+    }
     return [variants[source] for source in sources], fitted.losses
-
-
-def _encode(
-    member: VectorModel, lesson: Lesson, rows: np.ndarray, word_ids: np.ndarray
-) -> np.ndarray:
-    return member.encode_ids(lesson.corpus.word_ids(rows).renumber(word_ids))
 
 
 def _vocabulary(before: VectorModel | None, lesson: Lesson) -> tuple[Vocabulary, np.ndarray | None]:
@@ -160,7 +153,7 @@ def _vocabulary(before: VectorModel | None, lesson: Lesson) -> tuple[Vocabulary,
         grown = vocabulary.grown(words, counts, 1)
     if not len(grown):
         raise CatvecError(
-            f"No word is seen {lesson.min_count} times, so there is nothing to learn. Lower --min-count."
+            f"No word is seen {lesson.min_count} times, so none can be learnt. Lower --min-count."
         )
     return grown, given
 
@@ -181,7 +174,9 @@ def _entities(
 def _config(recipe: Custom, lesson: Lesson, slots: int) -> core.Config:
     settings, dbow = lesson.settings, recipe.model in ("ev-dbow", "cv-dbow")
     pooling: Any = settings.pooling or ("sum" if dbow else "mean")
-    shared = (max(slots // 1600, 1), 64) if dbow else (max(slots // 256, 1), 16)
+    shared = (max(slots // 1600, 1), 32) if dbow else (max(slots // 256, 1), 16)
+    if settings.optimizer == "sgd":
+        shared = (max(slots // 32, 1), 16)
     return core.Config(
         recipe.model,
         recipe.output,
@@ -189,9 +184,10 @@ def _config(recipe: Custom, lesson: Lesson, slots: int) -> core.Config:
         pooling,
         settings.window,
         settings.shrink_windows,
+        settings.shrink_windows and recipe.model in ("ev-dm", "cv-dm"),
         settings.negatives,
         shared if settings.shared_negatives else None,
-        dense_nodes=128 if dbow else 32,
+        dense_nodes=(512 if lesson.corpus.lengths.mean() > 50 else 128) if dbow else 32,
     )
 
 
@@ -200,18 +196,17 @@ def _batch_size(tokens: int, recipe: Custom, optimizer: Any) -> int:
 
     Plain SGD adds up the gradients of a repeated word unscaled, so it needs small steps.
     """
-    most = 512 if recipe.output == "hs" else 1600
+    most = 512 if recipe.output == "hs" else 1600 if "dbow" in recipe.name else 1024
     if optimizer == "sgd":
-        most = 256
+        most = 128
     elif not devices.on_cpu():
         most = max(most, min(2**17, 2 ** int(np.log2(tokens)) // 64))
     return max(64, min(most, 2 ** int(np.log2(tokens)) // 16))
 
 
 def _epochs(tokens: int, lesson: Lesson) -> int:
-    """A budget of words. Beside a classifier the vectors only break ties, and get less."""
-    beside = any(recipe.name == "classifier" for recipe in lesson.settings.recipes)
-    budget, least, most = (6e6, 2, 30) if beside else (40e6, 5, 50)
+    """A budget of words."""
+    budget, least, most = (6e6, 1, 12) if lesson.beside_classifier else (40e6, 5, 50)
     return int(np.clip(round(budget / tokens), least, most))
 
 
@@ -244,19 +239,3 @@ def _starting_rows(
         return {}, {}
     table = "word" if "word" in tables else "output"
     return {table: given}, {table: len(given) * lesson.settings.freeze_words}
-
-
-def _text_vectors(
-    tables: dict[str, np.ndarray], entity: np.ndarray, categories: Any, config: core.Config
-) -> Float[np.ndarray, "rows dim"]:
-    """Entity plus category, as the thesis stores them."""
-    own = tables["entity"].take(entity, axis=0)
-    if "category" not in tables:
-        return own
-    shares = (1 / categories.lengths[categories.rows]).astype(np.float32)
-    shape = len(entity), len(tables["category"])
-    mean = (
-        sparse.csr_array((shares, categories.values, categories.offsets), shape)
-        @ tables["category"]
-    )
-    return np.hstack([own, mean]) if config.pooling == "concat" else own + mean

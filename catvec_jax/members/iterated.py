@@ -13,8 +13,6 @@ from catvec_jax.data.strips import strip_counts
 from catvec_jax.learning.feeds import cut, halo
 from catvec_jax.members.vectors import VectorModel
 
-RATE = 1.0
-
 _infer = jax.jit(core.infer, static_argnames=("config", "texts"))
 _on_device: dict[int, tuple[core.Params, core.Tree | None]] = {}
 
@@ -25,7 +23,13 @@ def core_config(member: VectorModel) -> core.Config:
     dim = next(member.tables[name] for name in ("entity", "word") if name in member.tables).shape[1]
     pooling: Any = member.pooling
     return core.Config(
-        parts.model, parts.output, dim, pooling, member.window, negatives=member.negatives
+        parts.model,
+        parts.output,
+        dim,
+        pooling,
+        member.window,
+        empty_windows=member.empty_windows,
+        negatives=member.negatives,
     )
 
 
@@ -51,7 +55,9 @@ def iterated_fit(member: VectorModel, texts: Ragged) -> Float[np.ndarray, "texts
                 np.zeros((0, 1), np.int32),
                 np.zeros(0, np.float32),
             )
-            fitted.append((batch, _infer(params, chunk, member.draws, tree, config, size, RATE)))
+            fitted.append(
+                (batch, _infer(params, chunk, member.draws, tree, config, size, member.fit_rate))
+            )
         for batch, result in fitted:
             vectors[batch] = np.asarray(result)[: len(batch)]
     return vectors

@@ -26,6 +26,7 @@ class VectorModel:
     """Names from the core, or `custom` for a user's function."""
     pooling: str
     window: int
+    empty_windows: bool
     negatives: int
     epochs: int
     vocabulary: Vocabulary
@@ -36,9 +37,11 @@ class VectorModel:
     tree: dict[str, Int[np.ndarray, "words depth"]]
     """`nodes` and `signs` under hierarchical softmax."""
     draws: Int[np.ndarray, "iterations draws"]
-    """The negatives of the iterated fit."""
+    fit_rate: float
+    """The negatives and the rate of the iterated fit."""
     centre: Float[np.ndarray, " dim"]
     """The mean training vector, which is taken off before any cosine."""
+    whitening: Float[np.ndarray, "dim dim"] | None
     items: Directions
     encoded: bool
     """Whether `items` were encoded as new texts are, rather than taken from the trained rows."""
@@ -46,19 +49,23 @@ class VectorModel:
 
     def embed(self, texts: Texts) -> Float[np.ndarray, "texts dim"]:
         """Unit vectors. Zero for a text with no known word."""
-        return self.encode_ids(texts.tokens.ids.renumber(self.vocabulary.ids(texts.tokens.words)))
+        ids = texts.tokens.ids.renumber(self.vocabulary.ids(texts.tokens.words))
+        return unit(self.whitened(self.from_centre(ids)))
 
-    def encode_ids(self, texts: Ragged) -> Float[np.ndarray, "texts dim"]:
-        """`embed` for texts given as word ids."""
+    def from_centre(self, texts: Ragged) -> Float[np.ndarray, "texts dim"]:
+        """The direction from `centre` to the vector of each text of word ids."""
         if "offsets" not in self.tables and "entity" in self.tables:
             from catvec_jax.members.iterated import iterated_fit
 
-            return unit((iterated_fit(self, texts) - self.centre) * (texts.lengths > 0)[:, None])
+            return (iterated_fit(self, texts) - self.centre) * (texts.lengths > 0)[:, None]
         ids, local = texts.distinct(len(self.vocabulary))
         weights = unit_tfidf(bag_of_words(local, len(ids)), self.idf[ids])
         if "offsets" in self.tables:
-            return unit(weighted_rows(weights, self.tables["offsets"], ids))
-        return unit(weights @ (self.tables["word"][ids] - self.centre))
+            return weighted_rows(weights, self.tables["offsets"], ids)
+        return weights @ (self.tables["word"][ids] - self.centre)
+
+    def whitened(self, vectors: Float[np.ndarray, "rows dim"]) -> Float[np.ndarray, "rows dim"]:
+        return vectors if self.whitening is None else vectors @ self.whitening
 
     @property
     def recipe(self) -> Custom:
@@ -72,10 +79,17 @@ class VectorModel:
     def with_items(self, rows: Int[np.ndarray, " rows"]) -> VectorModel:
         return replace(self, items=self.items.take(rows))
 
-    @property
-    def word_table(self) -> Float16[np.ndarray, "words dim"] | None:
-        """A table of words that was trained. DBOW has no input rows for words."""
-        return self.tables.get("word", self.tables.get("offsets"))
+    def word_rows(self) -> Float[np.ndarray, "words dim"] | None:
+        """Vectors of words that were trained. DBOW has no input rows, so its come from `output`."""
+        if "word" in self.tables:
+            return self.tables["word"].astype(np.float32)
+        if "offsets" not in self.tables:
+            return None
+        rows = self.tables["output"].astype(np.float32)
+        if self.tree:
+            levels = zip(self.tree["nodes"].T, self.tree["signs"].T, strict=True)
+            rows = sum(rows.take(nodes, 0, mode="clip") * signs[:, None] for nodes, signs in levels)
+        return rows - rows.mean(0)
 
 
 @dataclass(frozen=True, repr=False)

@@ -24,7 +24,8 @@ def infer(
 
     The text gets an entity row and, if the model has categories, a category row, both from zero.
     An iteration is one step of `row_adagrad` over the whole text, with full windows, that
-    iteration's row of `negatives`, and a linearly falling rate.
+    iteration's row of `negatives`, and a linearly falling rate. With `empty_windows`, iteration
+    `i` has the reach `i mod (window + 1)`.
 
     Returns entity plus category, or `[entity; category]` under `concat`.
     """
@@ -40,6 +41,8 @@ def infer(
         slots = {name: optimizer.init(1, config.dim) for name in own}
         for done, draws in enumerate(negatives):
             batch = batch._replace(negatives=draws if config.output == "softmax" else draws[None])
+            if config.empty_windows:
+                batch = batch._replace(reach=np.full(words.shape, done % (config.window + 1)))
             grads, scale = gradients(params | rows, batch, config), 1 - done / len(negatives)
             for name in own:
                 rows[name], slots[name] = update_rows(

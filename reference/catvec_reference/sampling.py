@@ -54,8 +54,9 @@ def sample(rng: np.random.Generator, chunk: Chunk, noise: Noise, config: Config)
     """Make a chunk's random choices. The softmax gets every target as a candidate."""
     if noise.keep is not None and config.model != "classifier":
         chunk = _subsample(rng, chunk, noise.keep)
+    shortest = 0 if config.empty_windows else 1
     reach = rng.integers(
-        1 if config.shrink else config.window, config.window + 1, chunk.words.shape
+        shortest if config.shrink else config.window, config.window + 1, chunk.words.shape
     )
     if config.output == "softmax":
         negatives = np.arange(len(noise.probabilities))

@@ -38,7 +38,10 @@ def embed(
         vectors[place] = np.zeros((len(texts), len(member["centre"])))
         for number, text in enumerate(texts):
             if ids := [index[token] for token in text if token in index]:
-                vectors[place][number] = normalise(_offset(member, ids))
+                offset, whitening = _offset(member, ids), member["whitening"]
+                vectors[place][number] = normalise(
+                    offset if whitening is None else offset @ whitening
+                )
     return vectors
 
 
@@ -93,7 +96,11 @@ def _fitted(member: Member, ids: list[int]) -> Float[np.ndarray, " dim"]:
             f"The member {member['name']!r} was trained with a function that the model does not"
             " store. Embed with catvec_jax, and give it that function."
         )
-    settings = {key: member[key] for key in ("model", "output", "pooling", "window", "negatives")}
+    settings = {
+        key: member[key]
+        for key in ("model", "output", "pooling", "window", "empty_windows", "negatives")
+    }
     config = Config(**settings, dim=member["tables"]["entity"].shape[1])
     tree = Tree(**member["tree"]) if member["tree"] else None
-    return infer(member["tables"], make_chunk([ids]), member["draws"], tree, config, 1)[0]
+    chunk = make_chunk([ids])
+    return infer(member["tables"], chunk, member["draws"], tree, config, 1, member["fit_rate"])[0]

@@ -83,6 +83,8 @@ class Config(NamedTuple):
     """`(groups, draws)` of shared negatives. `None` draws `k` for each target."""
     margin: float = 0.0
     """What the softmax takes off the true logit."""
+    empty_windows: bool = False
+    """With `shrink`, draw the reach from 0."""
 
 
 class Input(NamedTuple):

@@ -103,3 +103,24 @@ def test_nearest(queries, items, k):
     exact = reference.normalise(asked) @ reference.normalise(known).T
     np.testing.assert_allclose(cosines, np.take_along_axis(exact, ids, 1), atol=1e-6)
     assert all(len(set(row)) == k for row in ids.tolist())
+
+
+@pytest.mark.parametrize("output", ["neg", "hs"])
+def test_empty_windows_are_drawn_and_inferred_as_in_the_reference(output):
+    config = make_config("cv-dm", "mean", output)._replace(empty_windows=True)
+    arguments = infer_arguments(np.random.default_rng(0), *fixed(config), config)
+    expected = reference.infer(**arguments)
+    np.testing.assert_allclose(Core().infer(**arguments), expected, atol=1e-4)
+    full = reference.infer(**arguments | {"config": config._replace(empty_windows=False)})
+    assert np.abs(full - expected).max() > 0.01
+
+    words = np.zeros((50, 8), np.int32)
+    chunk = words, words + 1.0, words[:, 0], words[:, :1], words[:, 0] + 1.0
+    ours = jax.jit(core.sample, static_argnums=3)(
+        jax.random.key(0), core.Chunk(*chunk), core.make_noise(np.ones(3)), to_core(config)
+    )
+    theirs = reference.sample(
+        np.random.default_rng(0), reference.Chunk(*chunk), reference.make_noise(np.ones(3)), config
+    )
+    for batch in (ours, theirs):
+        assert np.unique(batch.reach).tolist() == list(range(config.window + 1))

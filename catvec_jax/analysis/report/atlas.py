@@ -9,9 +9,8 @@ from sklearn.decomposition import PCA
 from catvec_jax.analysis.arrays import strongest
 from catvec_jax.data.tokenizer import LANG_MARK, Numbering
 from catvec_jax.data.vocabulary import Vocabulary
-from catvec_jax.members.base import side_by_side, unit
-from catvec_jax.members.vectors import VectorModel
 from catvec_jax.model import Model
+from catvec_jax.similarity import category_means
 
 NEIGHBOURS, KEYWORDS = 6, 10
 CANDIDATES = 40_000
@@ -25,16 +24,8 @@ def atlas(model: Model) -> dict[str, Any] | None:
     if not len(ids):
         return None
     labels, vectors = [tree.labels[i] for i in ids], model.vectors("categories").vectors[ids]
-    trained = [
-        member.tables["category"][ids].astype(np.float32)
-        for member in model.members
-        if isinstance(member, VectorModel) and "category" in member.tables
-    ]
-    # `embed` evens out the directions of its space, which sets related categories at right angles.
-    # The trained rows keep what they share.
-    mapped = side_by_side([unit(rows - rows.mean(0)) for rows in trained]) if trained else vectors
-    places, explained = _plane(mapped)
-    cosines, neighbours = strongest(mapped, mapped, NEIGHBOURS, np.arange(len(ids)))
+    places, explained = _plane(vectors)
+    cosines, neighbours = strongest(vectors, vectors, NEIGHBOURS, np.arange(len(ids)))
     tops = Numbering()
     top = tops.number(tree.path(label)[0] for label in labels)
     centres = np.stack([np.bincount(top, axis) / np.bincount(top) for axis in places.T], axis=1)
@@ -49,7 +40,7 @@ def atlas(model: Model) -> dict[str, Any] | None:
         "centres": centres.round(4).tolist() if tree.depth > 1 else [],
         "neighbours": neighbours.tolist(),
         "cosines": cosines.astype(float).round(2).tolist(),
-        "keywords": _keywords(model, vectors),
+        "keywords": _keywords(model, category_means(model).vectors[ids]),
     }
 
 

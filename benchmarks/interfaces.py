@@ -1,0 +1,81 @@
+"""Every interface on a small and a large input, start-up included."""
+
+import json
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import catvec_jax
+from benchmarks import datasets
+from benchmarks.processes import catvec, python
+from benchmarks.results import Result
+
+SETS = {"small": "cora", "large": "uhtt-products"}
+
+_LOAD = """import sys, catvec_jax; from pathlib import Path; from benchmarks.datasets import *
+train, test = (read(Path(name)) for name in sys.argv[1:])
+X, y, queries = column(train, "text"), column(train, "category"), column(test, "text")
+"""
+SCRIPTS = {
+    "Python: `train`, `predict`": "catvec_jax.train(X, y).predict(queries)",
+    "`CatvecClassifier`": "catvec_jax.CatvecClassifier().fit(X, y).predict(queries)",
+    "`CatvecTransformer`": "catvec_jax.CatvecTransformer().fit(X, y).transform(queries)",
+}
+
+
+def run(data: Path) -> list[Result]:
+    columns = [_time(data, name) for name in SETS.values()]
+    rows = [[name, *(round(column[name], 2) for column in columns)] for name in columns[0]]
+    note = (
+        "Seconds, but for the last row. Commands other than the first find their compiled code in "
+        "the cache. Python programs compile anew, read the files, fit and "
+        "then predict or transform."
+    )
+    return [
+        Result("interfaces", ["", *(f"{size}: {name}" for size, name in SETS.items())], rows, note)
+    ]
+
+
+def _time(data: Path, name: str) -> dict[str, float]:
+    train, test = (datasets.path(data, name, split) for split in ("train", "test"))
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        model, texts = folder / "m", datasets.column(datasets.read(test), "text")
+        commands = {
+            "`train`, first run": ("train", train, "-o", model),
+            "`train`, again": ("train", train, "-o", model),
+            "`predict`": ("predict", model, test, "-o", folder / "out.csv"),
+            "`predict --explain`": ("predict", model, test, "--explain", "-o", folder / "out.csv"),
+            "`evaluate`": ("evaluate", model, test),
+            "`embed`": ("embed", model, test, "-o", folder / "out.npy"),
+            "`similar`": ("similar", model, texts[0]),
+            "`export`": ("export", model, "-o", folder / "words.txt"),
+            "`report`": ("report", model, test, "-o", folder / "report.html"),
+            "`update` with the test file": ("update", model, test, "-o", folder / "updated"),
+            "`audit`": ("audit", train, "-o", folder / "audit.csv"),
+        }
+        times = {
+            key: catvec(*command, cache=folder / "cache").seconds
+            for key, command in commands.items()
+        }
+        times |= {
+            key: python("-c", _LOAD + script, train, test).seconds
+            for key, script in SCRIPTS.items()
+        }
+        reading = python("-c", _READ, train)
+        times["reading and tokenising, within `train`"] = json.loads(reading.output)
+        loaded, each = catvec_jax.load(model), []
+    for text in texts[:200]:
+        began = time.perf_counter()
+        loaded.predict(text)
+        each.append(time.perf_counter() - began)
+    return times | {"one `predict` on a loaded model, median ms": 1e3 * float(np.median(each))}
+
+
+_READ = """import sys, time; from pathlib import Path; from catvec_jax.training import *
+began = time.perf_counter()
+prepare(read_records(Path(sys.argv[1])), Reader(), Columns(), Settings(), Control())
+print(time.perf_counter() - began)
+"""

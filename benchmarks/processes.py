@@ -1,0 +1,44 @@
+"""Timing a whole command, start-up included."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Timed(NamedTuple):
+    seconds: float
+    peak_bytes: int
+    output: str
+    began: float
+    """By `time.time`, which the command can read too."""
+
+
+def python(*arguments: object, cache: Path | None = None) -> Timed:
+    """Run Python. With no `cache`, catvec starts with an empty one, as on its first use."""
+    with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile("w+") as errors:
+        environment = os.environ | {"CATVEC_CACHE_DIR": str(cache or empty)}
+        command, began = [sys.executable, *map(str, arguments)], time.time()
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=errors, env=environment, text=True
+        ) as process:
+            output = process.stdout.read()
+            _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.time() - began
+        if status:
+            errors.seek(0)
+            raise RuntimeError(f"{command} failed:\n{errors.read()[-4000:]}")
+    return Timed(
+        seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), output, began
+    )
+
+
+def catvec(*arguments: object, cache: Path | None = None) -> Timed:
+    return python("-m", "catvec_jax", *arguments, cache=cache)
+
+
+def folder_bytes(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.iterdir())

@@ -1,0 +1,91 @@
+"""Training speed against gensim's `corpus_file` mode on all cores, with the same settings."""
+
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from benchmarks import peers
+from benchmarks.datasets import column, load, words
+from benchmarks.results import Result, percent
+from benchmarks.timing import Prepared
+from catvec_jax.ranking import Rule
+
+MODES = {
+    "cv-dbow-neg": {"dm": 0, "epochs": 20},
+    "cv-dbow-hs": {"dm": 0, "hs": 1, "negative": 0, "epochs": 5},
+    "cv-dm-neg": {"dm": 1, "epochs": 5},
+    "cv-dm-hs": {"dm": 1, "hs": 1, "negative": 0, "epochs": 5},
+    "skipgram-neg": {"sg": 1, "epochs": 5},
+    "cbow-neg": {"sg": 0, "epochs": 5},
+}
+TEST_ROWS = 1000
+
+
+def run(data: Path) -> list[Result]:
+    return [race(data, name) for name in ("uhtt-products", "20newsgroups")]
+
+
+def race(data: Path, name: str) -> Result:
+    train, test = load(data, name, "train"), load(data, name, "test")[:TEST_ROWS]
+    texts, queries = ([words(row["text"]) for row in rows] for rows in (train, test))
+    labels, truth = column(train, "category"), column(test, "category")
+    prepared, (classes, true) = Prepared(texts, labels), peers.number(labels, truth)
+    rows = []
+    for dim, (mode, settings) in ((dim, item) for dim in (128, 300) for item in MODES.items()):
+        with tempfile.TemporaryDirectory() as folder:
+            gensim, theirs = peers.train_gensim(texts, Path(folder), vector_size=dim, **settings)
+        if "sg" in settings:
+            vectors = _pooled(gensim, queries), _pooled(gensim, texts)
+        else:
+            vectors = peers.infer(gensim, queries), peers.unit(gensim.dv.vectors)
+        goal = np.mean(peers.vote(*vectors, classes, (1,))[0] == true)
+
+        def ours(epochs: int, mode: str = mode, dim: int = dim) -> tuple[float, float]:
+            model, ends = prepared.train(model=mode, dim=dim, epochs=epochs, min_count=2)
+            return ends[-1], replace(model, rule=Rule(1)).evaluate(queries, truth).accuracy
+
+        epochs = settings["epochs"]
+        seconds, accuracy = ours(epochs)
+        fewer = (ours(count) for count in (1, 2, 5) if count < epochs and accuracy >= goal)
+        enough = next((time for time, score in fewer if score >= goal), seconds)
+        rates = (epochs * sum(map(len, texts)) / time / 1e6 for time in (theirs, seconds))
+        sooner = round(theirs / enough, 1) if accuracy >= goal else "not reached"
+        scores = percent(goal), percent(accuracy)
+        rows.append(
+            [
+                mode,
+                dim,
+                epochs,
+                *(round(r, 2) for r in rates),
+                round(theirs / seconds, 1),
+                *scores,
+                sooner,
+            ]
+        )
+        print(name, rows[-1], file=sys.stderr, flush=True)
+    header = ["model", "dim", "epochs", "gensim, M words/s", "catvec", "ratio"]
+    header += ["gensim, accuracy", "catvec", "times sooner to gensim's accuracy"]
+    note = (
+        f"{name}, {sum(map(len, texts)) / len(texts):.0f} words a text. "
+        f"Accuracy is by one neighbour on {TEST_ROWS:,} test rows."
+    )
+    return Result(f"throughput-{name}", header, rows, note)
+
+
+def _pooled(model: Any, texts: list[list[str]]) -> np.ndarray:
+    """Average pooling, with the IDF weights and the centring that catvec's word models use."""
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    counts = np.array([model.wv.get_vecattr(word, "count") for word in model.wv.index_to_key])
+    bags = CountVectorizer(
+        analyzer=list, vocabulary=model.wv.key_to_index, dtype=np.float32
+    ).transform(texts)
+    bags.data = 1 + np.log(bags.data)
+    idf = 1 + np.log((1 + model.corpus_count) / (1 + np.minimum(counts, model.corpus_count)))
+    centred = model.wv.vectors - counts / counts.sum() @ model.wv.vectors
+    return peers.unit(bags @ sparse.diags(idf) @ centred).astype(np.float32)

@@ -1,0 +1,165 @@
+"""Spilling to disk, checkpoints, and several devices and processes."""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from planted_data import planted, write_csv
+
+import catvec_jax
+from catvec_jax import CatvecError, Control
+from catvec_jax.data import corpus, spill
+
+TEXTS, LABELS = planted()
+CATVEC = [sys.executable, "-m", "catvec_jax"]
+
+
+def manifest(model, folder):
+    """It names the tensors by their checksum, so it stands for the whole model."""
+    model.save(folder / "compared")
+    return (folder / "compared" / "model.json").read_bytes()
+
+
+def test_a_corpus_on_disk_gives_the_model_that_one_in_memory_does(monkeypatch, tmp_path):
+    monkeypatch.setattr(corpus, "SHARD_TOKENS", 700)
+    order = np.argsort(LABELS, kind="stable")
+    rows = np.array(TEXTS)[order], np.array(LABELS)[order]
+    in_memory = catvec_jax.train(*rows, validation=0)
+    monkeypatch.setattr(spill, "BUDGET", 8000)
+    on_disk = catvec_jax.train(*rows, validation=0)
+    assert manifest(on_disk, tmp_path) == manifest(in_memory, tmp_path)
+    assert on_disk.evaluate(*planted(80, seed=1)).accuracy > 0.97
+
+
+@pytest.mark.parametrize("stage", ["fold 1", "fold 3", "all rows"])
+def test_a_stopped_run_resumes_to_the_same_model(monkeypatch, tmp_path, stage):
+    monkeypatch.setattr(corpus, "SHARD_TOKENS", 1000)
+    whole = catvec_jax.train(TEXTS, LABELS)
+
+    def stop_within_an_epoch(task, done, total):
+        if task == f"classifier, {stage}" and done > 1.2:
+            control.stop.set()
+
+    control = Control(on_progress=stop_within_an_epoch, checkpoints=tmp_path / "c")
+    with pytest.raises(KeyboardInterrupt):
+        catvec_jax.train(TEXTS, LABELS, control=control)
+    epochs = []
+    resume = Control(on_epoch=epochs.append, checkpoints=tmp_path / "c", resume=True)
+    assert manifest(catvec_jax.train(TEXTS, LABELS, control=resume), tmp_path) == manifest(
+        whole, tmp_path
+    )
+    assert next(e.epoch for e in epochs if (e.member, e.stage) == ("classifier", stage)) == 2
+    with pytest.raises(CatvecError, match="other data or settings"):
+        catvec_jax.train(TEXTS, LABELS, seed=1, control=resume)
+
+
+def test_killed_and_interrupted_commands_resume(tmp_path):
+    data = write_csv(tmp_path / "data.csv", text=TEXTS, category=LABELS)
+    train = [
+        *CATVEC,
+        "train",
+        data,
+        "--model",
+        "cv-dbow",
+        "--dim",
+        "16",
+        "--validation",
+        "0",
+        "--epochs",
+        "600",
+    ]
+    subprocess.run([*train, "-o", tmp_path / "whole"], check=True, capture_output=True)
+    compiled = set(Path(os.environ["CATVEC_CACHE_DIR"], "compiled").iterdir())
+    resumed = [*train, "-o", tmp_path / "resumed", "--resume"]
+    for how, every in ((signal.SIGKILL, "0"), (signal.SIGINT, "300")):
+        with subprocess.Popen(
+            [*resumed, "--checkpoint-every", every], stderr=subprocess.PIPE, text=True
+        ) as run:
+            first, *_ = (run.stderr.readline() for _ in range(5))
+            run.send_signal(how)
+            said = run.stderr.read()
+        assert run.returncode != 0
+        assert not (tmp_path / "resumed").exists()
+    assert "epoch 1:" not in first
+    assert "--resume" in said
+    assert "Traceback" not in said
+    subprocess.run(resumed, check=True, capture_output=True)
+    models = ((tmp_path / name / "model.json").read_bytes() for name in ("whole", "resumed"))
+    assert next(models) == next(models)
+    assert not (tmp_path / "resumed.checkpoint").exists()
+    assert compiled == set(Path(os.environ["CATVEC_CACHE_DIR"], "compiled").iterdir()) != set()
+
+
+@pytest.fixture(scope="module")
+def on_one_device(tmp_path_factory):
+    data = write_csv(tmp_path_factory.mktemp("data") / "data.csv", text=TEXTS, category=LABELS)
+    train = [*CATVEC, "train", data, "--dim", "24", "--validation", "0", "--epochs", "3"]
+    return train, catvec_jax.train(data, dim=24, validation=0, epochs=3)
+
+
+def assert_same_tables(model, expected):
+    np.testing.assert_allclose(model.members[0].table, expected.members[0].table, atol=0.02)
+    for name in ("output", "category"):
+        np.testing.assert_allclose(
+            model.members[1].tables[name], expected.members[1].tables[name], atol=0.01
+        )
+    np.testing.assert_allclose(model.history, expected.history, rtol=1e-3)
+
+
+def test_four_devices_match_one_and_never_gather_a_table(on_one_device, tmp_path):
+    train, expected = on_one_device
+    environment = os.environ | {
+        "JAX_PLATFORMS": "cpu",
+        "JAX_NUM_CPU_DEVICES": "4",
+        "XLA_FLAGS": f"--xla_dump_to={tmp_path / 'dump'} --xla_dump_hlo_module_re=jit_run",
+        "CATVEC_CACHE_DIR": str(tmp_path / "cache"),
+    }
+    subprocess.run(
+        [*train, "--shard", "-o", tmp_path / "m"], env=environment, check=True, capture_output=True
+    )
+    assert_same_tables(catvec_jax.load(tmp_path / "m"), expected)
+    programs = [file.read_text() for file in (tmp_path / "dump").glob("*after_optimizations.txt")]
+    assert len(programs) == 2
+    for program in programs:
+        assert "all-reduce" in program
+        # Every table has 1,024 rows or 4,096, and a device must only ever hold a quarter of one.
+        assert not re.search(r"f32\[(4096,16|1024,24)\]", program)
+        assert re.search(r"f32\[(1024,16|256,24)\]", program)
+
+
+def test_two_processes_match_one(on_one_device, tmp_path):
+    train, expected = on_one_device
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    command = [
+        *train,
+        "-o",
+        tmp_path / "m",
+        "--coordinator",
+        address,
+        "--processes",
+        "2",
+        "--checkpoint-every",
+        "0",
+    ]
+    environment = os.environ | {"JAX_PLATFORMS": "cpu"}
+    runs = [
+        subprocess.Popen(
+            [*command, "--process-id", str(n)], env=environment, stderr=subprocess.PIPE, text=True
+        )
+        for n in range(2)
+    ]
+    try:
+        errors = [run.communicate(timeout=200)[1] for run in runs]
+    finally:
+        for run in runs:
+            run.kill()
+    assert [run.returncode for run in runs] == [0, 0], errors
+    assert_same_tables(catvec_jax.load(tmp_path / "m"), expected)
