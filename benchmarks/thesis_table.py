@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 
 import catvec_jax
@@ -33,13 +34,14 @@ def table(data: Path, name: str) -> Result:
     baseline = np.mean(peers.vote(tfidf.transform(queries), items, classes, (1,))[0] == true)
     rows = []
     for model in (
-        f"{m}-{o}" for m in ("ev-dbow", "cv-dbow", "ev-dm", "cv-dm") for o in ("neg", "hs")
+        f"{m}-{o}" for m in ("ev-dm", "cv-dm", "ev-dbow", "cv-dbow") for o in ("neg", "hs")
     ):
         settings = {"model": model, "epochs": SETS[name], "neighbours": 1, "validation": 0}
         trained = (
             catvec_jax.train(texts, labels, optimizer=name, **settings) for name in OPTIMIZERS
         )
         rows.append([model, *(percent(one.evaluate(queries, truth).accuracy) for one in trained)])
+        jax.clear_caches()  # a process can hold only so many compiled programs
         print(name, rows[-1], file=sys.stderr, flush=True)
     note = (
         f"{name}: accuracy in per cent by one neighbour on {len(test):,} test rows, after "

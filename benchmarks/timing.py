@@ -7,7 +7,7 @@ import jax
 
 from catvec_jax import Control, Model, Settings
 from catvec_jax.data.columns import Columns
-from catvec_jax.data.corpus import Reader
+from catvec_jax.data.reader import Reader
 from catvec_jax.data.records import read_records
 from catvec_jax.learning.learn import Teacher
 from catvec_jax.training import prepare

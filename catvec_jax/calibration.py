@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -84,6 +84,9 @@ class Calibration:
     familiar: float = 0.0
     """All but 1 % of held-out rows had this much evidence. Below it, confidence falls to 0."""
     held_out: HeldOut | None = None
+    _thresholds: dict[tuple[float, int | None], list[float]] = field(
+        default_factory=dict, init=False, metadata={"saved": False}
+    )
 
     @classmethod
     def fit(cls, held_out: HeldOut, several: bool) -> Calibration:
@@ -139,6 +142,8 @@ class Calibration:
                 "This model was not calibrated on held-out rows, so it cannot promise a precision. "
                 "Train it again without `--validation 0`, or join it with `--calibrate DATA`."
             )
+        if (precision, level) in self._thresholds:
+            return self._thresholds[precision, level]
         ranking, truth = self.held_out.ranking, self.held_out.truth
         ids, chances = at_level(ranking.ids, self.probabilities(ranking), categories, level)
         unanswered, thresholds = ranking.known.copy(), []
@@ -150,7 +155,7 @@ class Calibration:
             rows, right = unanswered & (depth > 0), categories.agree(ids[:, 0], at, truth)
             thresholds.append(_least_confidence(confidence[rows], right[rows], precision))
             unanswered &= confidence < thresholds[-1]
-        return thresholds
+        return self._thresholds.setdefault((precision, level), thresholds)
 
 
 def matches(ids: Int[np.ndarray, "rows n"], truth: Ragged) -> Bool[np.ndarray, "rows n"]:
@@ -229,20 +234,24 @@ def _signs(
 
 
 def _sigmoid(x: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
-    return 0.5 + 0.5 * np.tanh(x / 2)
+    """Never 0, which would mean that there is no answer."""
+    return 1 / (1 + np.exp(-np.clip(x, -14, 14)))
 
 
 def _logistic(signs: Float[np.ndarray, "n 3"], right: Bool[np.ndarray, " n"]) -> tuple[float, ...]:
-    """Logistic regression by Newton's method, drawn towards leaving the odds as they are."""
-    prior, pull = (
-        np.array([1.0, 0, 0]),
-        np.diag([4, 4 * signs[:, 1].var() + 1e-3, 1] if len(signs) else [1] * 3),
-    )
-    weights = np.zeros(3)
-    for _ in range(25):
-        chance = _sigmoid(signs @ weights)
-        slope = signs.T @ (chance - right) + pull @ (weights - prior)
-        weights -= np.linalg.solve((signs.T * (chance * (1 - chance))) @ signs + pull, slope)
+    """Logistic regression by Newton's method, drawn towards leaving the odds as they are.
+
+    More evidence must never lower a confidence: where the rows say so, it is left out.
+    """
+    prior, spread = np.array([1.0, 0, 0]), signs[:, 1].var() if len(signs) else 1
+    for stiffness in (4 * spread + 1e-3, 1e12):
+        pull, weights = np.diag([4, stiffness, 1]), np.zeros(3)
+        for _ in range(25):
+            chance = _sigmoid(signs @ weights)
+            slope = signs.T @ (chance - right) + pull @ (weights - prior)
+            weights -= np.linalg.solve((signs.T * (chance * (1 - chance))) @ signs + pull, slope)
+        if weights[1] >= 0:
+            break
     return tuple(weights.tolist())
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from catvec_jax import ranking
-from catvec_jax.data.corpus import Texts
 from catvec_jax.data.ragged import Ragged
+from catvec_jax.data.reader import Texts
 from catvec_jax.data.tokenizer import LANG_MARK, Tokens
 from catvec_jax.members.vectors import VectorModel
 from catvec_jax.model import Model

@@ -15,7 +15,7 @@ from catvec_jax import ranking
 from catvec_jax.calibration import Calibration
 from catvec_jax.data.categories import Categories, Label
 from catvec_jax.data.columns import Columns
-from catvec_jax.data.corpus import Reader, Texts
+from catvec_jax.data.reader import Reader, Texts
 from catvec_jax.data.records import Records, read_records
 from catvec_jax.errors import CatvecError
 from catvec_jax.members.base import Items
@@ -38,6 +38,8 @@ class Summary:
     skipped: int = 0
     reasons: dict[str, int] = field(default_factory=dict)
     uncategorised: int = 0
+    replaced: int = 0
+    """Old rows whose id came again."""
     categories: int = 0
     tokens: int = 0
     validation_accuracy: float | None = None

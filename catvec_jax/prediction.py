@@ -13,8 +13,8 @@ from jaxtyping import Float, Int
 from catvec_jax.calibration import ancestry, at_level
 from catvec_jax.data import cells
 from catvec_jax.data.categories import Label
-from catvec_jax.data.corpus import Texts
 from catvec_jax.data.ragged import Ragged
+from catvec_jax.data.reader import Texts
 from catvec_jax.data.records import Records
 from catvec_jax.data.tokenizer import Numbering, Tokens
 from catvec_jax.errors import CatvecError, not_one_of

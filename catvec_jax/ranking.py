@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from catvec_jax.data.corpus import Texts
 from catvec_jax.data.ragged import Ragged
+from catvec_jax.data.reader import Texts
 from catvec_jax.members.base import Items, side_by_side
 from catvec_jax.members.classifier import Classifier
 from catvec_jax.members.vectors import OutsideVectors, VectorModel
@@ -133,7 +133,7 @@ def leading(
     top: int,
 ) -> Ranking:
     """The `top` highest logits of each hidden vector."""
-    parts, size, absent = [], max(_CELLS // len(codes), 64), np.flatnonzero(~present)
+    parts, size, absent = [], max(_CELLS // len(codes), 256), np.flatnonzero(~present)
     for start in range(0, max(len(hidden), 1), size):
         logits = hidden[start : start + size] @ codes.T
         logits[:, absent] = ABSENT
@@ -179,7 +179,14 @@ def _best(
 ) -> tuple[Int[np.ndarray, "rows top"], Float[np.ndarray, "rows top"]]:
     """The places and values of each row's highest scores, in falling order."""
     row = np.arange(len(scores))[:, None]
-    if scores.shape[1] > 4 * top:
+    if (sets := scores.shape[1] // 16) > 8 * top:
+        # Deal the columns into sets of 16. The best scores lie in the sets with the best maxima.
+        maxima = scores[:, : 16 * sets].reshape(len(scores), 16, sets).max(1)
+        members = _best(maxima, top)[0][:, :, None] + sets * np.arange(16)
+        rest = np.tile(np.arange(16 * sets, scores.shape[1]), (len(scores), 1))
+        place = np.hstack([members.reshape(len(scores), 16 * top), rest])
+        place = place[row, _best(scores[row, place], top)[0]]
+    elif scores.shape[1] > 4 * top:
         place = np.argpartition(scores, -top, axis=1)[:, -top:]
         place = place[row, np.argsort(-scores[row, place], axis=1)]
     else:

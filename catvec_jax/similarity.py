@@ -10,8 +10,8 @@ from scipy import sparse
 
 from catvec_jax import ranking
 from catvec_jax.data.categories import Label
-from catvec_jax.data.corpus import Texts
 from catvec_jax.data.ragged import Ragged
+from catvec_jax.data.reader import Texts
 from catvec_jax.data.records import Records
 from catvec_jax.data.tokenizer import Tokens
 from catvec_jax.errors import CatvecError, not_one_of

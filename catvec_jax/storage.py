@@ -17,9 +17,9 @@ from catvec_jax.calibration import Calibration, HeldOut
 from catvec_jax.data.atomic import atomic
 from catvec_jax.data.categories import Categories
 from catvec_jax.data.columns import Columns
-from catvec_jax.data.corpus import Reader
 from catvec_jax.data.features import Features
 from catvec_jax.data.ragged import Ragged
+from catvec_jax.data.reader import Reader
 from catvec_jax.data.vocabulary import Vocabulary
 from catvec_jax.errors import CatvecError
 from catvec_jax.members.base import Directions, Items

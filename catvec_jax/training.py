@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from jaxtyping import Bool
 
 from catvec_jax.data.categories import Categories
 from catvec_jax.data.columns import Columns
-from catvec_jax.data.corpus import Corpus, Reader, read_corpus
+from catvec_jax.data.corpus import Corpus
 from catvec_jax.data.correspondence import lang_key, read_links
+from catvec_jax.data.ingest import read_corpus
+from catvec_jax.data.reader import Reader
 from catvec_jax.data.records import Records, read_records
 from catvec_jax.errors import CatvecError, not_one_of
 from catvec_jax.learning.control import Control
@@ -104,8 +107,9 @@ def update(model: Model, blocks: Iterable[Records], control: Control | None = No
         first_row=model.rows_read,
         on_rows=lambda rows: control.on_progress("reading", rows, None),
     )
+    gone, fresh = _among(model.items.ids, corpus.ids), ~_among(corpus.ids, model.items.ids)
     model = replace(
-        _without(model, set(corpus.ids.tolist())),
+        model.with_items(np.flatnonzero(~gone)) if gone.any() else model,
         reader=corpus.reader,
         categories=model.categories.grown(corpus.labels),
     )
@@ -115,7 +119,8 @@ def update(model: Model, blocks: Iterable[Records], control: Control | None = No
 
     settings = Settings(model=[_recipe(model, member) for member in model.members], **model.options)
     teacher = Teacher(settings, control, identity(corpus, model, None))
-    return _summarised(update_validated(teacher, model, corpus), corpus, began)
+    updated = update_validated(teacher, model, corpus, np.flatnonzero(fresh))
+    return _summarised(updated, corpus, began, replaced=int(gone.sum()))
 
 
 def prepare(
@@ -188,18 +193,19 @@ def _recipe(model: Model, member: Any) -> Custom | Outside | str:
     return "classifier" if classifiers([member]) else member.recipe
 
 
-def _without(model: Model, ids: set[str]) -> Model:
-    gone = np.fromiter(map(ids.__contains__, model.items.ids.tolist()), bool)
-    return model.with_items(np.flatnonzero(~gone)) if gone.any() else model
+def _among(ids: np.ndarray, others: np.ndarray) -> Bool[np.ndarray, " ids"]:
+    """`np.isin`, which takes quadratic time on strings."""
+    return np.fromiter(map(set(others.tolist()).__contains__, ids.tolist()), bool, len(ids))
 
 
-def _summarised(model: Model, corpus: Corpus, began: float) -> Model:
+def _summarised(model: Model, corpus: Corpus, began: float, replaced: int = 0) -> Model:
     held_out = model.calibration.held_out
     summary = Summary(
         rows=len(corpus),
         skipped=sum(corpus.skipped.values()),
         reasons=dict(corpus.skipped),
         uncategorised=int((corpus.categories.lengths == 0).sum()),
+        replaced=replaced,
         categories=int(np.count_nonzero(model.categories.counts)),
         tokens=int(corpus.lengths.sum()),
         validation_accuracy=held_out.accuracy if held_out else None,

@@ -10,7 +10,8 @@ import numpy as np
 from catvec_jax.calibration import Calibration, HeldOut
 from catvec_jax.data.categories import Categories, Label
 from catvec_jax.data.columns import Columns
-from catvec_jax.data.corpus import Reader, row_names
+from catvec_jax.data.ingest import row_names
+from catvec_jax.data.reader import Reader
 from catvec_jax.data.records import Records, read_records
 from catvec_jax.errors import CatvecError
 from catvec_jax.learning.control import Control

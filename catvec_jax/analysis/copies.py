@@ -18,8 +18,9 @@ from catvec_jax.data.vocabulary import Vocabulary
 from catvec_jax.errors import CatvecError
 from catvec_jax.learning import devices
 from catvec_jax.learning.control import Control
-from catvec_jax.learning.feeds import Rows, TextFeed
+from catvec_jax.learning.feeds import Rows
 from catvec_jax.learning.loop import Job, Shape, Stage, fit, named_optimizer, state_shapes
+from catvec_jax.learning.text_feed import TextFeed
 from catvec_jax.members.base import unit
 from catvec_jax.settings import Settings
 

@@ -6,7 +6,9 @@ from typing import Any
 
 from catvec_jax.data.categories import Categories
 from catvec_jax.data.columns import Columns
-from catvec_jax.data.corpus import Corpus, Reader, read_corpus
+from catvec_jax.data.corpus import Corpus
+from catvec_jax.data.ingest import read_corpus
+from catvec_jax.data.reader import Reader
 from catvec_jax.data.records import Records, read_records
 from catvec_jax.errors import CatvecError
 from catvec_jax.model import as_source

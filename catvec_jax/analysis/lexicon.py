@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from catvec_jax.analysis.arrays import leading
-from catvec_jax.data.corpus import Reader
 from catvec_jax.data.ragged import Ragged
+from catvec_jax.data.reader import Reader
 from catvec_jax.data.records import Records, read_records
 from catvec_jax.data.tokenizer import Numbering
 from catvec_jax.errors import CatvecError

@@ -203,6 +203,8 @@ def _learn(run: Callable[["Control"], "Model"], output: Path, json: bool, **sett
     )
     if summary.uncategorised:
         print(f"{summary.uncategorised:,} of them have no category, and taught only the vectors.")
+    if summary.replaced:
+        print(f"They replace {summary.replaced:,} old rows with the same ids.")
     for reason, count in summary.reasons.items():
         print(f"Skipped {count:,} rows: {reason}.")
     if summary.validation_accuracy is not None:

@@ -12,7 +12,8 @@ from catvec_jax.data.features import Features, count_features
 from catvec_jax.data.threads import in_threads
 from catvec_jax.data.vocabulary import Vocabulary
 from catvec_jax.learning import devices
-from catvec_jax.learning.feeds import BagFeed, Rows
+from catvec_jax.learning.bag_feed import BagFeed
+from catvec_jax.learning.feeds import Rows
 from catvec_jax.learning.lesson import Lesson
 from catvec_jax.learning.loop import Job, Shape, fit, halve, state_shapes
 from catvec_jax.learning.replay import plan_replay

@@ -9,8 +9,9 @@ import optax
 from jaxtyping import Float, Int
 
 from catvec_jax.data.categories import Categories
-from catvec_jax.data.corpus import Corpus, Texts
+from catvec_jax.data.corpus import Corpus
 from catvec_jax.data.ragged import Ragged
+from catvec_jax.data.reader import Texts
 from catvec_jax.learning.loop import Stage, named_optimizer
 from catvec_jax.members.base import Items
 from catvec_jax.settings import Settings

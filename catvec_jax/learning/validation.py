@@ -48,20 +48,23 @@ def train_validated(teacher: Teacher, empty: Model, corpus: Corpus) -> Model:
     return replace(model, rule=rules[rule], calibration=Calibration.fit(held_out, model.several))
 
 
-def update_validated(teacher: Teacher, model: Model, corpus: Corpus) -> Model:
+def update_validated(
+    teacher: Teacher, model: Model, corpus: Corpus, fresh: Int[np.ndarray, " fresh"]
+) -> Model:
     """`model` with the corpus learnt, and its calibration brought up to date.
 
-    New rows are held out in turn, and join the old held-out rows in proportion to their number.
+    `fresh` rows, which it has not seen before, are held out in turn. They join the old held-out
+    rows in proportion to their number.
     """
     old = model.calibration.held_out
-    share = len(corpus) / (len(corpus) + len(model.items))
-    due = old is not None and share * len(old) >= 20 and np.any(corpus.categories.lengths)
-    settings = replace(teacher.settings, validation=teacher.settings.validation or 0.2)
-    splits = plan_folds(corpus, settings, int(share * len(old or ()))) if due else []
+    share = len(fresh) / (len(corpus) + len(model.items))
+    wanted = min(int(share * len(old or ())), WANTED)
+    splits = plan_folds(corpus.take(fresh), teacher.settings, wanted) if wanted >= 20 else []
     parts = []
-    for number, (rest, held) in enumerate(splits, 1):
-        labelled = held_out_rows(corpus, held, model)
-        partial = teacher.teach(model, corpus.take(rest), f"fold {number}")[0]
+    for number, (_, held) in enumerate(splits, 1):
+        labelled = held_out_rows(corpus, fresh[held], model)
+        rest = corpus.take(np.setdiff1d(np.arange(len(corpus)), fresh[held]))
+        partial = teacher.teach(model, rest, f"fold {number}")[0]
         parts.append(HeldOut(partial.rankings(labelled.texts, [model.rule])[0], labelled.truth))
     updated = teacher.teach(model, corpus, "update")[0]
     if old is None or not parts:

@@ -10,9 +10,10 @@ from catvec_jax.data.features import idf
 from catvec_jax.data.vocabulary import Vocabulary
 from catvec_jax.errors import CatvecError
 from catvec_jax.learning import devices, space
-from catvec_jax.learning.feeds import Rows, TextFeed, halo
+from catvec_jax.learning.feeds import Rows
 from catvec_jax.learning.lesson import Lesson
 from catvec_jax.learning.loop import Job, Shape, fit, halve, state_shapes
+from catvec_jax.learning.text_feed import TextFeed, halo
 from catvec_jax.members.base import Directions
 from catvec_jax.members.vectors import VectorModel
 from catvec_jax.settings import Custom

@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Float, Float16, Int
 from scipy import sparse
 
-from catvec_jax.data.corpus import Texts
 from catvec_jax.data.features import Features, count_features
 from catvec_jax.data.ragged import Ragged
+from catvec_jax.data.reader import Texts
 from catvec_jax.data.vocabulary import Vocabulary
 from catvec_jax.members.base import unit, weighted_rows
 

@@ -10,7 +10,7 @@ from jaxtyping import Float
 from catvec_jax import core
 from catvec_jax.data.ragged import Ragged, batches_of, round_up
 from catvec_jax.data.strips import strip_counts
-from catvec_jax.learning.feeds import cut, halo
+from catvec_jax.learning.text_feed import cut, halo
 from catvec_jax.members.vectors import VectorModel
 
 _infer = jax.jit(core.infer, static_argnames=("config", "texts"))

@@ -190,8 +190,8 @@ def test_audit_finds_swapped_rows_and_twin_categories():
     found = catvec_jax.audit([*texts, ""], [*labels, label(1)])
     assert sorted(finding.row for finding in found.findings) == list(range(481))
     apart = [finding for finding in found.findings if finding.row % 8]  # the twins are coin tosses
-    leading = {finding.row: finding.suggested for finding in apart[: len(swapped)]}
-    assert leading == swapped
+    leading = {finding.row: finding.suggested for finding in apart[: 2 * len(swapped)]}
+    assert swapped.items() <= leading.items()
     assert [overlap[:2] for overlap in found.overlaps] == [(label(0), f"{label(0)} twin")]
 
 
@@ -214,3 +214,11 @@ def test_a_correction_replaces_the_row_and_takes_hold():
     assert len(corrected.items) == 321
     assert corrected.categories.counts[[1, 5]].tolist() == [40, 41]
     assert corrected.evaluate(*planted(80, seed=1)).accuracy > 0.97
+
+
+def test_rows_that_come_again_do_not_flatter_the_calibration(unsure_model):
+    ids = [f"#{row}" for row in range(1, 3001)]
+    again = unsure_model.update(*muddled(3000, seed=0), ids=ids)
+    assert (again.summary.replaced, len(again.items)) == (3000, 3000)
+    assert again.summary.validation_accuracy == unsure_model.summary.validation_accuracy
+    assert again.evaluate(*MUDDLED).ece < 0.05

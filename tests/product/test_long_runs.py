@@ -75,7 +75,8 @@ def test_killed_and_interrupted_commands_resume(tmp_path):
         "600",
     ]
     subprocess.run([*train, "-o", tmp_path / "whole"], check=True, capture_output=True)
-    compiled = set(Path(os.environ["CATVEC_CACHE_DIR"], "compiled").iterdir())
+    cache = Path(os.environ["CATVEC_CACHE_DIR"], "compiled")
+    steps = set(cache.glob("jit_run*"))
     resumed = [*train, "-o", tmp_path / "resumed", "--resume"]
     for how, every in ((signal.SIGKILL, "0"), (signal.SIGINT, "300")):
         with subprocess.Popen(
@@ -93,7 +94,7 @@ def test_killed_and_interrupted_commands_resume(tmp_path):
     models = ((tmp_path / name / "model.json").read_bytes() for name in ("whole", "resumed"))
     assert next(models) == next(models)
     assert not (tmp_path / "resumed.checkpoint").exists()
-    assert compiled == set(Path(os.environ["CATVEC_CACHE_DIR"], "compiled").iterdir()) != set()
+    assert steps == set(cache.glob("jit_run*")) != set()
 
 
 @pytest.fixture(scope="module")

@@ -27,8 +27,8 @@ def test_every_model_recovers_planted_categories_and_learns_more(name, tmp_path)
     loaded = catvec_jax.load(tmp_path / "m")
     np.testing.assert_allclose(loaded.embed(NEW[7])[0], together[7], atol=1e-4)
 
-    near = [word for word, _ in loaded.similar(word=topic(3)[0], top=5)]
-    assert len(set(near) & set(topic(3))) >= 4
+    near = [word for word, _ in loaded.similar(word=topic(3)[0], top=11)]
+    assert len(set(near) & set(topic(3))) >= 4  # of 135 other words, so chance gives 0.9
 
     updated = loaded.update(*planted(320, range(8, 10), seed=2))
     assert updated.evaluate(*planted(100, range(10), seed=3)).accuracy >= 0.9

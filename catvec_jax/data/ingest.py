@@ -1,0 +1,171 @@
+"""Reading records into a corpus, in one pass."""
+
+from __future__ import annotations
+
+import logging
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from catvec_jax.data.categories import Categories, Label
+from catvec_jax.data.corpus import Corpus
+from catvec_jax.data.ragged import Ragged
+from catvec_jax.data.reader import Reader, Texts
+from catvec_jax.data.records import Records
+from catvec_jax.data.spill import TokenStore
+from catvec_jax.data.split import signatures
+from catvec_jax.data.threads import in_threads
+from catvec_jax.data.tokenizer import (
+    Numbering,
+    choose_tokenizer,
+)
+from catvec_jax.errors import CatvecError
+
+log = logging.getLogger(__name__)
+
+MAX_CATEGORIES = 200_000
+MAX_ROW_CATEGORIES = 100
+MAX_DEPTH = 32
+
+
+def read_corpus(
+    blocks: Iterable[Records],
+    reader: Reader,
+    tree: Categories,
+    *,
+    settled: bool = False,
+    first_row: int = 0,
+    on_rows: Callable[[int], object] = lambda rows: None,
+) -> Corpus:
+    """Tokenise every block, once.
+
+    Args:
+        tree: Says which spellings are one category.
+        settled: Whether `reader` belongs to a trained model. If not, the texts decide what the
+            tokeniser `auto` becomes, and whether there are languages.
+        first_row: Rows with no id are called `#1`, `#2`... from after this number.
+    """
+    words, entities, labels = Numbering(), Numbering(), _Labels(tree)
+    store, skipped = TokenStore(), Counter[str]()
+    parts: dict[str, list[Any]] = {}
+    undecided, ready_made, fingerprint, rows = not settled, not settled, 0, 0
+
+    def settle(records: Records) -> tuple[Records, Reader]:
+        nonlocal reader, undecided, ready_made
+        if not settled and reader.langs is None and records.langs is not None:
+            reader = replace(reader, langs=())
+        if undecided and reader.tokenizer == "auto" and (name := choose_tokenizer(records.texts)):
+            reader, undecided = replace(reader, tokenizer=name), False
+        ready_made = ready_made and not any(isinstance(t, str) and t for t in records.texts)
+        reader = reader.knowing(records)
+        return records, reader
+
+    def read(block: tuple[Records, Reader]) -> tuple[Records, Texts, np.ndarray]:
+        texts = block[1].texts(block[0])
+        return block[0], texts, signatures(texts.tokens)
+
+    # A user's encoder may not be safe to call from two threads.
+    for records, texts, bands in (map if reader.encoders else in_threads)(
+        read, map(settle, blocks)
+    ):
+        ids = texts.tokens.renumbered(words)
+        store.append(ids)
+        names = row_names(records.ids, first_row + rows, len(records))
+        weights = np.array(records.weights or [1] * len(records), np.float32)
+        worded = texts.tokens.having(texts.tokens.worded)
+        skipped += {"no words in the text": int((~worded).sum())}
+        skipped += {"weight 0": int((worded & (weights == 0)).sum())}
+        block = {
+            "used": worded & (weights > 0),
+            "weights": weights,
+            "ids": np.array(names, "T"),
+            "bands": bands,
+            "categories": labels.number(reader.labels(records, tree), records),
+        } | {f"outside {name}": vectors for name, vectors in texts.outside.items()}
+        if records.entities is not None:
+            pairs = zip(records.entities, names, strict=True)
+            block["entities"] = entities.number(entity or name for entity, name in pairs)
+        for name, values in block.items():
+            parts.setdefault(name, []).append(values)
+        for array in (ids.values, ids.offsets, weights, block["categories"].values):
+            fingerprint = zlib.crc32(array.data, fingerprint)
+        rows += len(records)
+        on_rows(rows)
+    if not any(used.any() for used in parts.get("used", ())):
+        raise CatvecError(
+            f"There is nothing to learn from: none of the {rows:,} rows has a word in its text and "
+            "a weight above 0. Check the data, and that the text column is the right one."
+        )
+    categories = Ragged.concatenate(parts.pop("categories"))
+    joined = {name: np.concatenate(values) for name, values in parts.items()}
+    for reason, count in skipped.items():
+        log.info("Skipped %d rows: %s.", count, reason)
+    everything = Corpus(
+        replace(reader, tokenizer="space") if ready_made and reader.tokenizer == "auto" else reader,
+        list(words),
+        store,
+        np.arange(rows),
+        store.finish(),
+        labels.labels,
+        categories,
+        joined["weights"],
+        joined["ids"],
+        joined.get("entities"),
+        list(entities),
+        joined["bands"],
+        {name: joined[f"outside {name}"] for name in reader.encoders},
+        dict(skipped),
+        zlib.crc32(joined.get("entities", np.zeros(0)).data, fingerprint),
+    )
+    return everything.take(np.flatnonzero(joined["used"])) if skipped else everything
+
+
+class _Labels:
+    """Numbers the categories of rows, and holds them to the limits."""
+
+    def __init__(self, tree: Categories) -> None:
+        self.labels: list[Label] = []
+        self._tree, self._paths = tree, Numbering()
+        self._rows: dict[tuple[Label, ...], list[int]] = {}
+
+    def number(self, rows: list[tuple[Label, ...]], records: Records) -> Ragged:
+        for row in dict.fromkeys(rows):
+            if row not in self._rows:
+                self._rows[row] = list(dict.fromkeys(map(self._id, row)))
+                if problem := self._problem(row):
+                    raise CatvecError(f"{records.place(rows.index(row))}: {problem}")
+        return Ragged.from_lists(list(map(self._rows.__getitem__, rows)))
+
+    def _id(self, label: Label) -> int:
+        number = self._paths[self._tree.path(label)]
+        if number == len(self.labels):
+            self.labels.append(label)
+        return number
+
+    def _problem(self, row: tuple[Label, ...]) -> str | None:
+        if len(row) > MAX_ROW_CATEGORIES:
+            return (
+                f"the row has {len(row):,} categories, and the limit is {MAX_ROW_CATEGORIES}. "
+                "Check the category column and the separator between categories."
+            )
+        if len(self.labels) > MAX_CATEGORIES:
+            return (
+                f"{row[0]!r} takes the categories past the limit of {MAX_CATEGORIES:,}. "
+                "Check that the category column does not hold ids or free text."
+            )
+        if (depth := max(map(len, map(self._tree.path, row)), default=0)) > MAX_DEPTH:
+            return (
+                f"a category has {depth:,} levels, and the limit is {MAX_DEPTH}. "
+                "Check the separator between levels."
+            )
+        return None
+
+
+def row_names(ids: Sequence[str] | None, before: int, count: int) -> list[str]:
+    if ids is not None and all(ids):
+        return list(ids)
+    return [name or f"#{before + row}" for row, name in enumerate(ids or [""] * count, 1)]
