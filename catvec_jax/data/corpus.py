@@ -47,6 +47,8 @@ class Corpus:
         return len(self.stored)
 
     def take(self, rows: Int[np.ndarray, " rows"]) -> Corpus:
+        if len(rows) == len(self) and np.array_equal(rows, np.arange(len(self))):
+            return self
         per_row = ("stored", "lengths", "weights", "ids", "entities", "bands")
         taken = {k: v[rows] for k in per_row if (v := getattr(self, k)) is not None}
         outside = {name: vectors[rows] for name, vectors in self.outside.items()}

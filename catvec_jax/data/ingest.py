@@ -19,10 +19,7 @@ from catvec_jax.data.records import Records
 from catvec_jax.data.spill import TokenStore
 from catvec_jax.data.split import signatures
 from catvec_jax.data.threads import in_threads
-from catvec_jax.data.tokenizer import (
-    Numbering,
-    choose_tokenizer,
-)
+from catvec_jax.data.tokenizer import Numbering, choose_tokenizer
 from catvec_jax.errors import CatvecError
 
 log = logging.getLogger(__name__)
@@ -69,9 +66,8 @@ def read_corpus(
         return block[0], texts, signatures(texts.tokens)
 
     # A user's encoder may not be safe to call from two threads.
-    for records, texts, bands in (map if reader.encoders else in_threads)(
-        read, map(settle, blocks)
-    ):
+    each: Any = map if reader.encoders else in_threads
+    for records, texts, bands in each(read, map(settle, blocks)):
         ids = texts.tokens.renumbered(words)
         store.append(ids)
         names = row_names(records.ids, first_row + rows, len(records))

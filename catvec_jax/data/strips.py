@@ -54,10 +54,13 @@ def cut_windows(texts: Ragged, width: int, halo: int, pad: int) -> Strips:
     return Strips(ids, own.astype(np.float32), text)
 
 
-def choose_widths(lengths: Int[np.ndarray, " n"], halo: int, price: float) -> list[int]:
+def choose_widths(
+    lengths: Int[np.ndarray, " n"], halo: int, price: float, widest: int = WIDTHS[-1]
+) -> list[int]:
     """The widths that make these texts cheapest, if each further width costs `price` slots."""
     sizes, texts = np.unique(lengths, return_counts=True)
-    options = [*WIDTHS, 4 * halo] if 4 * halo > WIDTHS[-1] else WIDTHS
+    options = [width for width in WIDTHS if width <= widest]
+    options += [4 * halo] if 4 * halo > widest else []
     costs = {width: _cost(sizes, width, halo) * texts for width in options}
     chosen: list[int] = []
     total = np.inf

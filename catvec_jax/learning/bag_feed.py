@@ -72,15 +72,15 @@ class BagFeed:
         own = row[cuts[0] : cuts[-1]]
         categories = self._rows.categories.take(own).padded(self._slots_per_row, core.PAD)
         owner = strips.text.take(strip, mode="clip") - cuts[:-1, None]
+        if rivals is not None:
+            rivals = place(rivals, text, spare_text, core.PAD).reshape(steps, -1)
         chunks = core.Chunk(
             place(strips.ids, strip, spare_strip, core.PAD),
             place(strips.weights, strip, spare_strip, 0),
             stack(np.where(spare_strip, core.PAD, owner).astype(np.int32), (steps,), core.PAD),
             place(categories, text - cuts[0], spare_text, core.PAD),
             place(self._rows.importance[own], text - cuts[0], spare_text, 0),
-            None
-            if rivals is None
-            else place(rivals, text, spare_text, core.PAD).reshape(steps, -1),
+            rivals,
         )
         return Block(chunks, stack(np.diff(cuts) / self._total, (steps,), 0), self._config)
 
@@ -90,23 +90,17 @@ class BagFeed:
         Half are looked up before this shard's texts are noted, to meet other shards' too.
         """
         bounds = strips.text.searchsorted(np.arange(len(row) + 1))
-        strip = bounds[:-1, None] + (rng.random((len(row), 8)) * np.diff(bounds)[:, None]).astype(
-            int
-        )
-        drawn = strips.ids.take(
-            strip * strips.ids.shape[1] + rng.integers(strips.ids.shape[1], size=strip.shape),
-            mode="clip",
-        )
+        entries = bounds[:, None] * strips.ids.shape[1]
+        within = (rng.random((len(row), 8)) * (entries[1:] - entries[:-1])).astype(int)
+        drawn = strips.ids.take(entries[:-1] + within, mode="clip")
         before = holder.take(drawn[:, :4], mode="clip")
         self._note_holders(holder, strips.ids, row[strips.text])
         return np.hstack([before, holder.take(drawn[:, 4:], mode="clip")])
 
     def _note_holders(self, holder: Any, ids: Any, row: Any) -> None:
         if holder is not None:
-            categories = self._rows.categories
-            holder[np.minimum(ids, len(holder) - 1)] = categories.values[
-                categories.offsets[row], None
-            ]
+            named = self._rows.categories
+            holder[np.minimum(ids, len(holder) - 1)] = named.values[named.offsets[row], None]
             holder[-1] = core.PAD
 
 

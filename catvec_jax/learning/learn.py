@@ -50,7 +50,7 @@ class Teacher:
         )
         items = model.items.then(new)
         categories = model.categories.counted(items.categories.values)
-        mesh = devices.make_mesh(self.control.shard)
+        mesh, recipes = devices.make_mesh(self.control.shard), self.settings.recipes
         together = devices.on_cpu() and mesh is None
         lesson = Lesson(
             corpus,
@@ -58,13 +58,14 @@ class Teacher:
             items,
             categories,
             self.settings,
-            Stage(stage, self.identity, self.control, mesh),
+            Stage(
+                stage, f"{self.identity} {[recipe.name for recipe in recipes]}", self.control, mesh
+            ),
             held_out,
             epochs,
             sources,
             self.pretrained,
         )
-        recipes = self.settings.recipes
         jobs = [
             partial(
                 _learn, recipe, model.members[number] if model.members else None, lesson, number

@@ -41,24 +41,26 @@ class TextFeed:
         tree: core.Tree | None,
         slots: int,
         epochs: int,
-        merge: bool = True,
+        gentle: bool = False,
     ) -> None:
+        """`gentle` strips are narrow and merge no words, so that plain SGD takes small steps."""
         self._rows, self._slots, self._shards = rows, slots, Shards()
         self._slots_per_row = max(int(rows.categories.lengths.max()), 1)
         self._config, self._tree, self._total = config, tree, 0
         self._widths: list[int] = []
         for index, texts in shards:
             lengths = texts.lengths
-            if merge and not halo(config):
+            if not gentle and not halo(config):
                 lengths = np.diff(bag_of_words(texts, int(texts.values.max(initial=0)) + 1).indptr)
             if not self._widths:
                 passes = epochs * len(rows.entity) / len(index)
                 slower = (3 if halo(config) else 1) * (1 if tree is None else 3)
-                self._widths = choose_widths(lengths, halo(config), COMPILE_SLOTS / slower / passes)
+                price, widest = COMPILE_SLOTS / slower / passes, 8 if gentle else 64
+                self._widths = choose_widths(lengths, halo(config), price, widest)
             choice, arrays = cheapest(lengths, self._widths, halo(config)), []
             for number, width in enumerate(self._widths):
                 chosen = np.flatnonzero(choice == number)
-                strips = cut(texts.take(chosen), width, config, merge)
+                strips = cut(texts.take(chosen), width, config, not gentle)
                 arrays += [strips.ids, strips.weights, index[chosen][strips.text].astype(np.int32)]
                 self._total += strips.ids.size
             self._shards.append(*arrays)

@@ -20,7 +20,8 @@ from catvec_jax.settings import Custom
 
 RATES = {
     "dbow": {"row-adagrad": 0.7, "adagrad": 0.08, "adam": 0.015, "sgd": 0.05},
-    "windowed": {"row-adagrad": 1.5, "adagrad": 0.1, "adam": 0.015, "sgd": 0.07},
+    "ev-dbow-neg": {"row-adagrad": 0.7, "adagrad": 0.08, "adam": 0.015, "sgd": 0.1},
+    "windowed": {"row-adagrad": 1.5, "adagrad": 0.15, "adam": 0.015, "sgd": 0.07},
     "windowed-hs": {"row-adagrad": 1.5, "adagrad": 0.1, "adam": 0.015, "sgd": 0.15},
 }
 ITERATIONS, DRAWS, FIT_RATE = 20, 32, 4.0
@@ -44,9 +45,8 @@ def learn_vectors(
     config = _config(recipe, lesson, slots)
     rows = (len(vocabulary), int(entity.max(initial=len(names))) + 1, len(lesson.categories))
     sizes = core.Sizes(*(devices.capacity(count, mesh) for count in rows))
-    rates = RATES[
-        ("windowed-hs" if recipe.output == "hs" else "windowed") if halo(config) else "dbow"
-    ]
+    kind = ("windowed-hs" if recipe.output == "hs" else "windowed") if halo(config) else "dbow"
+    rates = RATES.get(recipe.name, RATES[kind])
     # DM moves an entity so little that a random start would stay as noise in its vector.
     zeroed = ("entity",) if recipe.model in ("ev-dm", "cv-dm") else ()
     shape = Shape(config, sizes, lesson.optimizer(rates), zeroed=zeroed)
@@ -70,7 +70,7 @@ def learn_vectors(
         noise.tree,
         slots,
         epochs,
-        merge=settings.optimizer != "sgd",
+        gentle=settings.optimizer == "sgd",
     )
     job = Job(
         recipe.name, shape, feed, noise, epochs, settings.seed, start=start, frozen_rows=frozen

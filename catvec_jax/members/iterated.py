@@ -1,6 +1,7 @@
 """The thesis's iterated fit, for any number of texts of any length."""
 
 import weakref
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -55,9 +56,12 @@ def iterated_fit(member: VectorModel, texts: Ragged) -> Float[np.ndarray, "texts
                 np.zeros((0, 1), np.int32),
                 np.zeros(0, np.float32),
             )
-            fitted.append(
-                (batch, _infer(params, chunk, member.draws, tree, config, size, member.fit_rate))
-            )
+            if member.tree:
+                paths = member.tree["nodes"][ids[weights > 0]]
+                tiles = round_up(int(core.path_tiles(paths, config.dense_nodes).sum()), 512)
+                config = replace(config, tiles=tiles)
+            fit = _infer(params, chunk, member.draws, tree, config, size, member.fit_rate)
+            fitted.append((batch, fit))
         for batch, result in fitted:
             vectors[batch] = np.asarray(result)[: len(batch)]
     return vectors

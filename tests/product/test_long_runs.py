@@ -55,8 +55,9 @@ def test_a_stopped_run_resumes_to_the_same_model(monkeypatch, tmp_path, stage):
         whole, tmp_path
     )
     assert next(e.epoch for e in epochs if (e.member, e.stage) == ("classifier", stage)) == 2
-    with pytest.raises(CatvecError, match="other data or settings"):
-        catvec_jax.train(TEXTS, LABELS, seed=1, control=resume)
+    for other in ({"seed": 1}, {"model": ["classifier", "cv-dbow-hs"]}):
+        with pytest.raises(CatvecError, match="other data or settings"):
+            catvec_jax.train(TEXTS, LABELS, control=resume, **other)
 
 
 def test_killed_and_interrupted_commands_resume(tmp_path):
