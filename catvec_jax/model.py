@@ -176,7 +176,6 @@ class Model:
         """A model that knows these rows too. A row whose id is known replaces the old one."""
         from catvec_jax.training import update
 
-        beside = {"ids": ids, "entities": entities, "weights": weights}
         source = as_source(data, categories)
         blocks = read_records(
             source,
@@ -184,7 +183,9 @@ class Model:
             categories=categories,
             langs=None if isinstance(langs, str) else langs,
             need_category=bool(len(self.categories)),
-            **beside,
+            ids=ids,
+            entities=entities,
+            weights=weights,
         )
         return update(self, _in_language(blocks, langs), control)
 

@@ -107,7 +107,9 @@ def rank(
     if not classifiers(members):
         queries = embed(members, texts)
         cosines, found = nearest_items(members, queries, items.labelled, max(most, CANDIDATES))
-        return [_by_vote(items, cosines, found, queries.any(1), rule, top) for rule in rules]
+        return [
+            _by_vote(items, cosines, found, (queries != 0).sum(1) > 0, rule, top) for rule in rules
+        ]
     ranking = by_logit(classifiers(members), present, texts, top)
     if not spatial(members) or top < 2 or not any(rule.weight for rule in rules):
         return [ranking] * len(rules)
@@ -139,7 +141,7 @@ def leading(
         logits[:, absent] = ABSENT
         parts.append(_best(logits, top))
     ids, scores = (np.concatenate(columns) for columns in zip(*parts, strict=True))
-    return Ranking(ids, scores, scores[:, 0], hidden.any(1))
+    return Ranking(ids, scores, scores[:, 0], (hidden != 0).sum(1) > 0)
 
 
 def nearest_items(

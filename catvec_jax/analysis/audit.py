@@ -29,7 +29,7 @@ class Finding(NamedTuple):
     """Its place in the input, from 0."""
     id: str
     suspicion: float
-    """From 0 to 1: how much likelier the best other category is than the row's own."""
+    """From 0 to 1: the best other category's share of its and the row's own category's chance."""
     suggested: Label | None
     """The likeliest category, which may be the row's own. `None` if no word is known."""
     confidence: float
@@ -91,9 +91,9 @@ def audit_blocks(blocks: list[Records], settings: Settings, control: Control) ->
     several = bool((held_out.truth.lengths > 1).any())
     chances = Calibration.fit(held_out.take(labelled), several).probabilities(held_out.ranking)
     hits = held_out.hits()
-    lead = (chances * ~hits).max(1) - (chances * hits).max(1)
-    # A category that the other folds barely have could not have been suggested.
-    suspicion = (1 + lead) / 2 * np.minimum(1, (support + 0.5) / 2.5) * held_out.ranking.known
+    other, own = (chances * ~hits).max(1), (chances * hits).max(1)
+    # The own category keeps a small chance, and more if the other folds barely have it.
+    suspicion = other / (other + own + 0.001 + 0.003 / (1 + support) ** 2)
     labels = empty.categories.labels
     judged = {
         row: (doubt, labels[best] if sure else None, sure)

@@ -91,7 +91,7 @@ def audit(
             blocks, Settings("classifier", tokenizer=tokenizer, seed=seed), control
         )
     rows = write_tables(_audited(blocks, found.findings), output)
-    suspects = sum(finding.suspicion >= 0.75 for finding in found.findings)
+    suspects = sum(finding.suspicion >= 0.99 for finding in found.findings)
     if json:
         print_json(
             {
@@ -102,7 +102,7 @@ def audit(
             }
         )
         return
-    print(f"Wrote {rows:,} rows. The first {suspects:,} have a suspicion of 0.75 or more.")
+    print(f"Wrote {rows:,} rows. The first {suspects:,} have a suspicion of 0.99 or more.")
     if found.overlaps:
         header = ("category", "and", "rows", "confused")
         print_table("Categories that cannot be told apart", header, found.overlaps[:show])

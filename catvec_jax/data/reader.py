@@ -90,7 +90,7 @@ def _encode(name: str, encode: Encoder, records: Records) -> Float[np.ndarray, "
             f"The encoder {name!r} gave an array of shape {vectors.shape} for {len(texts)} texts. "
             "It must give one vector for each text."
         )
-    for row in np.flatnonzero(~np.isfinite(vectors).all(1)):
+    for row in np.flatnonzero(~np.isfinite(vectors).all(1)).tolist():
         raise CatvecError(
             f"{records.place(row)}: the encoder {name!r} gave NaN or infinity, not numbers."
         )

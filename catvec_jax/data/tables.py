@@ -42,7 +42,9 @@ def read_tables(
     if is_frame(source):
         yield from read_frame(source)
         return
-    items = iter([source] if isinstance(source, str | os.PathLike | Mapping) else source)
+    items: Iterator[Any] = iter(
+        [source] if isinstance(source, str | os.PathLike | Mapping) else source
+    )
     head = list(islice(items, 1))
     if head and isinstance(head[0], str | os.PathLike):
         for path in chain(head, items):

@@ -60,7 +60,9 @@ def restore(path: Path, identity: str, like: core.State) -> tuple[core.State, Po
             ]
     except SafetensorError as error:
         raise CatvecError(f"{path} is damaged ({error}). {remedy}") from error
-    return jax.tree.structure(like).unflatten(leaves), Position(**json.loads(notes["position"]))
+    return jax.tree.unflatten(jax.tree.structure(like), leaves), Position(
+        **json.loads(notes["position"])
+    )
 
 
 def _leaves(state: core.State) -> dict[str, jax.Array]:

@@ -98,7 +98,7 @@ def learn_classifier(
         vocabulary,
         multilingual,
         features,
-        halve(name, table, bayes and bayes.rows(codes)),
+        halve(name, table, bayes.rows(codes) if bayes else None),
         np.array(fitted.accumulators.get("word", np.zeros(0, np.float32))[: len(features)]),
         codes,
         Replay.of(np.concatenate([i for i, _ in replay]), sparse.vstack([b for _, b in replay])),

@@ -88,7 +88,8 @@ class VectorModel:
         rows = self.tables["output"].astype(np.float32)
         if self.tree:
             levels = zip(self.tree["nodes"].T, self.tree["signs"].T, strict=True)
-            rows = sum(rows.take(nodes, 0, mode="clip") * signs[:, None] for nodes, signs in levels)
+            turns = (rows.take(nodes, 0, mode="clip") * signs[:, None] for nodes, signs in levels)
+            rows = sum(turns, np.zeros_like(rows))
         return rows - rows.mean(0)
 
 
