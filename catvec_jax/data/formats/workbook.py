@@ -55,7 +55,8 @@ def _check_size(stream: IO[bytes], name: str) -> None:
 
 def _choose_sheet(book: Any, name: str, wanted: Sequence[str]) -> tuple[Any, int] | None:
     """The sheet and the index of its header, or `None` if every sheet is empty."""
-    chosen, most, rivals = None, -1, []
+    chosen, most = None, -1
+    rivals: list[str] = []
     for about in book.sheets_metadata:
         if about.typ != calamine.SheetTypeEnum.WorkSheet:
             continue
