@@ -112,9 +112,8 @@ def test_the_map_keywords_and_neighbours(model, report):
 def test_a_model_with_no_category_rows_is_mapped_by_its_items(model):
     (member,) = model.members
     tables = {name: table for name, table in member.tables.items() if name != "category"}
-    atlas = contents(replace(model, members=[replace(member, tables=tables)]), "", None, None)[
-        "atlas"
-    ]
+    model = replace(model, members=[replace(member, tables=tables)])
+    atlas = contents(model, "", None, None)["atlas"]
     for name, near in zip(atlas["names"], atlas["neighbours"], strict=True):
         assert [atlas["names"][i] for i in near] == [n for n, _ in model.similar(category=name)]
 

@@ -12,6 +12,7 @@ import xlsxwriter
 
 from catvec_jax.data import limits
 from catvec_jax.data.formats import streams
+from catvec_jax.data.formats.streams import read_pieces
 from catvec_jax.data.tables import Table, read_tables
 from catvec_jax.errors import CatvecError
 
@@ -256,7 +257,8 @@ def test_limits_hold_under_a_cap_and_without_heavy_libraries(tmp_path):
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True
     )
     bomb, cell, line, longest, heavy = result.stdout.splitlines()
-    assert "500 times its size" in bomb
+    # It is past two limits, and how far gzip reads ahead decides which it meets first.
+    assert "500 times its size" in bomb or "line 1 is longer than the limit" in bomb
     assert "line 2: a cell is longer than the limit" in cell
     assert "line 1 is longer than the limit" in line
     assert (longest, heavy) == ("10000000", "set()")
@@ -267,3 +269,9 @@ def test_added_columns_never_replace_given_ones():
     taken = table.with_columns({"predicted": ["a", "b"]}).take([1])
     assert taken.columns == {"Predicted": [2], "predicted_2": [4], "predicted_3": ["b"]}
     assert taken.place(0) == "shop.csv, line 9"
+
+
+def test_unpacking_stops_past_the_ratio():
+    bomb = io.BytesIO(gzip.compress(b"pan " * 2_500_000) * 100)
+    with pytest.raises(CatvecError, match="500 times its size"):
+        sum(map(len, read_pieces(bomb, "bomb")))
