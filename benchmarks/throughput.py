@@ -27,16 +27,18 @@ TEST_ROWS = 1000
 
 
 def run(data: Path) -> list[Result]:
-    return [race(data, name) for name in ("uhtt-products", "20newsgroups")]
+    entries = [(mode, dim) for dim in (128, 300) for mode in MODES]
+    return [race(data, name, entries) for name in ("uhtt-products", "20newsgroups")]
 
 
-def race(data: Path, name: str) -> Result:
+def race(data: Path, name: str, entries: list[tuple[str, int]]) -> Result:
     train, test = load(data, name, "train"), load(data, name, "test")[:TEST_ROWS]
     texts, queries = ([words(row["text"]) for row in rows] for rows in (train, test))
     labels, truth = column(train, "category"), column(test, "category")
     prepared, (classes, true) = Prepared(texts, labels), peers.number(labels, truth)
     rows = []
-    for dim, (mode, settings) in ((dim, item) for dim in (128, 300) for item in MODES.items()):
+    for mode, dim in entries:
+        settings = MODES[mode]
         with tempfile.TemporaryDirectory() as folder:
             gensim, theirs = peers.train_gensim(texts, Path(folder), vector_size=dim, **settings)
         if "sg" in settings:

@@ -108,6 +108,7 @@ def update(model: Model, blocks: Iterable[Records], control: Control | None = No
         on_rows=lambda rows: control.on_progress("reading", rows, None),
     )
     gone, fresh = _among(model.items.ids, corpus.ids), ~_among(corpus.ids, model.items.ids)
+    fresh |= gone.all() and bool(classifiers(model.members))  # which then start from nothing
     model = replace(
         model.with_items(np.flatnonzero(~gone)) if gone.any() else model,
         reader=corpus.reader,

@@ -32,6 +32,8 @@ def learn_classifier(
 ) -> tuple[Classifier, list[float]]:
     """The member once it has learnt the lesson, and the loss in each epoch."""
     settings, multilingual = lesson.settings, lesson.corpus.reader.langs is not None
+    if not lesson.known and len(lesson.corpus.categories.values):
+        before = None  # every old row was replaced, so there is nothing to keep
     labelled = np.flatnonzero(lesson.corpus.categories.lengths)
     corpus, item = lesson.corpus.take(labelled), lesson.known + labelled
     vocabulary = (before.vocabulary if before else Vocabulary()).grown(

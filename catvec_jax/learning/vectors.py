@@ -85,6 +85,9 @@ def learn_vectors(
 
     used = {"word": rows[0], "output": rows[0], "entity": len(names), "category": rows[2]}
     kept = {name: halve(recipe.name, table[: used[name]]) for name, table in fitted.tables.items()}
+    if before and tree and rows[0] > known:
+        # The grafted root is on every old word's path too, and would move every old text's vector.
+        kept["output"][rows[0] - 2] = 0
     if before:
         centre = before.centre
     elif "entity" in kept:

@@ -184,9 +184,9 @@ def test_audit_finds_swapped_rows_and_twin_categories():
     labels = [
         f"{name} twin" if name == label(0) and row % 16 else name for row, name in enumerate(labels)
     ]
-    swapped = {row: labels[row] for row in range(3, 480, 40)}
+    swapped = {row: labels[row] for row in range(3, 480, 41) if row % 8}
     for row in swapped:
-        labels[row] = label(6)
+        labels[row] = label(1 + (row + 2) % 8 % 7)
     found = catvec_jax.audit([*texts, ""], [*labels, label(1)])
     assert sorted(finding.row for finding in found.findings) == list(range(481))
     apart = [finding for finding in found.findings if finding.row % 8]  # the twins are coin tosses
@@ -220,5 +220,9 @@ def test_rows_that_come_again_do_not_flatter_the_calibration(unsure_model):
     ids = [f"#{row}" for row in range(1, 3001)]
     again = unsure_model.update(*muddled(3000, seed=0), ids=ids)
     assert (again.summary.replaced, len(again.items)) == (3000, 3000)
-    assert again.summary.validation_accuracy == unsure_model.summary.validation_accuracy
-    assert again.evaluate(*MUDDLED).ece < 0.05
+    scores = again.evaluate(*MUDDLED)
+    assert again.summary.validation_accuracy == pytest.approx(scores.accuracy, abs=0.03)
+    assert scores.ece < 0.05
+    texts, labels = muddled(3000, seed=0)
+    some = unsure_model.update(texts[:500], labels[:500], ids=ids[:500])
+    assert some.summary.validation_accuracy == unsure_model.summary.validation_accuracy
