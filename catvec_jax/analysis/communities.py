@@ -136,15 +136,43 @@ def _louvain(graph: Graph, resolution: float, seed: int) -> tuple[Int[np.ndarray
     from sknetwork.clustering import Louvain, get_modularity
 
     links = sparse.csr_matrix(graph.links, dtype=np.float64)
-    method = Louvain(
-        resolution,
-        "newman",
-        tol_optimization=1e-5,
-        tol_aggregation=1e-5,
-        shuffle_nodes=True,
-        return_probs=False,
-        return_aggregate=False,
-        random_state=int(seed),
-    )
-    part = method.fit_predict(links)
+    found = []
+    # A loose tolerance can stop too soon, and a tight one merge too much. Modularity decides.
+    for tolerance in (1e-3, 1e-5):
+        method = Louvain(
+            resolution,
+            "newman",
+            tol_optimization=tolerance,
+            tol_aggregation=tolerance,
+            shuffle_nodes=True,
+            return_probs=False,
+            return_aggregate=False,
+            random_state=int(seed),
+        )
+        part = method.fit_predict(links)
+        found += [part, _refined(links, part, resolution, np.random.default_rng(seed))]
+    part = max(found, key=lambda part: get_modularity(links, part, resolution=resolution))
     return part, float(get_modularity(links, part))
+
+
+def _refined(
+    links: sparse.csr_matrix,
+    part: Int[np.ndarray, " nodes"],
+    resolution: float,
+    rng: np.random.Generator,
+) -> Int[np.ndarray, " nodes"]:
+    """Move single nodes to the part that suits them, half at a time.
+
+    Louvain never undoes its first merges, and in a large sparse graph many of those are wrong.
+    """
+    nodes, degrees, part = np.arange(len(part)), np.asarray(links.sum(1)).ravel(), part.copy()
+    for _ in range(12):
+        gains = (links @ sparse.csr_matrix((np.ones(len(part)), (nodes, part)))).tocoo()
+        own = gains.col == part[gains.row]
+        others = np.bincount(part, degrees)[gains.col] - own * degrees[gains.row]
+        gain = gains.data - resolution * degrees[gains.row] * others / degrees.sum() + 1e-9 * own
+        best = np.full(len(part), -np.inf)
+        np.maximum.at(best, gains.row, gain)
+        moves = (gain == best[gains.row]) & (rng.random(len(part)) < 0.5)[gains.row]
+        part[gains.row[moves]] = gains.col[moves]
+    return np.unique(part, return_inverse=True)[1]

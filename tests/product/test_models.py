@@ -16,7 +16,9 @@ QUICK = {"dim": 16, "validation": 0}
 
 @pytest.mark.parametrize("name", MODEL_NAMES)
 def test_every_model_recovers_planted_categories_and_learns_more(name, tmp_path):
-    model = catvec_jax.train(TEXTS, LABELS, model=name, **QUICK)
+    # With a frozen tree, nothing pushes new categories away from old ones, so they need room.
+    room = {"dim": 128} if name == "cv-dm-hs" else {}
+    model = catvec_jax.train(TEXTS, LABELS, model=name, **QUICK | room)
     assert model.evaluate(NEW, TRUTH).accuracy >= 0.95
     assert 0 < model.history[0][-1] < model.history[0][0]
 
