@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from catvec_jax.data.categories import Categories
-from catvec_jax.data.columns import Columns
+from catvec_jax.data.columns import Columns, text_columns
 from catvec_jax.data.corpus import Corpus
 from catvec_jax.data.correspondence import lang_key, read_links
 from catvec_jax.data.ingest import read_corpus
@@ -70,8 +70,7 @@ def train(
         options.setdefault("dim", word_vectors.vectors.shape[1])
     settings = Settings.from_options(options)
     _check_pretrained(word_vectors, settings)
-    texts = (text,) if isinstance(text, str) else tuple(text)
-    columns = Columns(texts, category, id, entity, lang, weight, category_separator)
+    columns = Columns(text_columns(text), category, id, entity, lang, weight, category_separator)
     blocks = read_records(
         as_source(data, categories),
         columns,

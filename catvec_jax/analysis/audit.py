@@ -9,7 +9,7 @@ import numpy as np
 
 from catvec_jax.calibration import Calibration, HeldOut
 from catvec_jax.data.categories import Categories, Label
-from catvec_jax.data.columns import Columns
+from catvec_jax.data.columns import Columns, text_columns
 from catvec_jax.data.ingest import row_names
 from catvec_jax.data.reader import Reader
 from catvec_jax.data.records import Records, read_records
@@ -68,7 +68,7 @@ def audit(
     **options: Any,
 ) -> Audit:
     """Judge every row by five-fold cross-validation. The arguments are those of `train`."""
-    columns = Columns((text,) if isinstance(text, str) else tuple(text), category)
+    columns = Columns(text_columns(text), category)
     source = as_source(data, categories)
     blocks = read_records(source, columns, categories=categories, ids=ids, need_category=True)
     settings = Settings.from_options({"model": "classifier"} | options)

@@ -11,9 +11,9 @@ from scipy import sparse
 
 from catvec_jax.analysis.arrays import leading, presence
 from catvec_jax.analysis.graph import Graph, read_graph
-from catvec_jax.analysis.inputs import require_whole, text_columns, tokenised
+from catvec_jax.analysis.inputs import require_whole, tokenised
 from catvec_jax.analysis.keywords import describe
-from catvec_jax.data.columns import Columns
+from catvec_jax.data.columns import Columns, text_columns
 from catvec_jax.data.ragged import Ragged
 from catvec_jax.data.records import read_records
 from catvec_jax.errors import CatvecError

@@ -1,6 +1,6 @@
 """What the analyses are given: rows, and numbers that must be in range."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
@@ -13,10 +13,6 @@ from catvec_jax.data.records import Records, read_records
 from catvec_jax.errors import CatvecError
 from catvec_jax.model import as_source
 from catvec_jax.settings import Settings
-
-
-def text_columns(text: str | Sequence[str]) -> tuple[str, ...]:
-    return (text,) if isinstance(text, str) else tuple(text)
 
 
 def tokenised(blocks: Iterable[Records], settings: Settings) -> tuple[Corpus, Categories]:

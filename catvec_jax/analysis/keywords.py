@@ -8,9 +8,9 @@ from jaxtyping import Float
 from scipy import sparse
 
 from catvec_jax.analysis.arrays import leading, presence
-from catvec_jax.analysis.inputs import labelled, require_whole, text_columns
+from catvec_jax.analysis.inputs import labelled, require_whole
 from catvec_jax.data.categories import Categories, Label
-from catvec_jax.data.columns import Columns
+from catvec_jax.data.columns import Columns, text_columns
 from catvec_jax.data.corpus import Corpus
 from catvec_jax.data.features import bag_of_words
 from catvec_jax.data.ragged import Ragged

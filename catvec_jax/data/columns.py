@@ -1,5 +1,6 @@
 """Which columns of a table mean what."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 
@@ -22,3 +23,8 @@ class Columns:
         """Without the columns that only training reads."""
         category = self.category if labelled else None
         return replace(self, category=category, id=None, entity=None, weight=None)
+
+
+def text_columns(text: str | Sequence[str]) -> tuple[str, ...]:
+    """One name or several, as `Columns.text` holds them."""
+    return (text,) if isinstance(text, str) else tuple(text)

@@ -218,7 +218,7 @@ def _tree(before: VectorModel | None, vocabulary: Vocabulary) -> core.Tree:
     if before is None:
         return core.huffman(vocabulary.counts)
     new = vocabulary.counts[len(before.vocabulary) :]
-    return core.graft(core.Tree(**before.tree), new) if len(new) else core.Tree(**before.tree)
+    return core.graft(core.Tree(**before.tree), new)
 
 
 def _padded(tree: core.Tree, words: int) -> core.Tree:
