@@ -95,7 +95,10 @@ def _top_of_paths(
     weights = jnp.broadcast_to(task.weights.mT[:, :, None], (*nodes.shape, vectors))
     turns = jnp.zeros((groups, 2, count, vectors)).at[place].add(weights, mode="drop").mT
     logits = jnp.einsum("gvd,nd->gvn", task.hidden, take("output", jnp.arange(count)))
-    return (turns[:, 0] * softplus(logits) + turns[:, 1] * softplus(-logits)).sum()
+    # softplus(x) and softplus(-x) differ by |x|, so one of them serves both turns.
+    size = jnp.where(logits > 0, logits, -logits)
+    against = jnp.where(logits > 0, turns[:, 0], turns[:, 1])
+    return (against * size + turns.sum(1) * softplus(-size)).sum()
 
 
 def _rest_of_paths(

@@ -25,11 +25,12 @@ def dm(take: Take, batch: Batch, config: Config, *, tables: tuple[str, ...]) -> 
     strips, width = batch.words.shape
     words, within = take("word", batch.words), _windows(batch)
     own, count = _text_rows(take, batch, tables)
-    parts = [jnp.broadcast_to(rows[:, None], words.shape) for rows in own]
+    filled = (batch.words != PAD).astype(words.dtype)
+    parts = [filled[..., None] @ rows[:, None] for rows in own]
     if config.pooling == "concat":
         parts += _window_slots(words, within, config.window)
     else:
-        parts.append(within.astype(words.dtype) @ words)
+        parts.append(_window_sums(within, words))
     count = count[:, None] + within.sum(-1)
     return Task(
         _pool(parts, count, config).reshape(strips * width, 1, -1),
@@ -102,6 +103,23 @@ def _windows(batch: Batch) -> Bool[Array, "strips centre context"]:
     position = jnp.arange(batch.words.shape[1])
     distance = jnp.abs(position[:, None] - position[None])[None]
     return (distance > 0) & (distance <= batch.reach[..., None]) & (batch.words != PAD)[:, None]
+
+
+@jax.custom_jvp
+def _window_sums(
+    within: Bool[Array, "strips width width"], words: Float[Array, "strips width dim"]
+) -> Float[Array, "strips width dim"]:
+    """`within @ words`. Its gradient is four times as fast on a mask transposed in advance."""
+    return within.astype(words.dtype) @ words
+
+
+@_window_sums.defjvp
+def _window_sums_jvp(
+    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    within, words = primals
+    transposed = jax.lax.optimization_barrier(within.mT.astype(words.dtype))
+    return _window_sums(within, words), jnp.einsum("sxc,sxd->scd", transposed, tangents[1])
 
 
 def _window_slots(

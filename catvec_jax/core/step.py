@@ -104,14 +104,18 @@ def run(
     nothing. Under `jit`, donate the state: the tables are then updated in place.
     """
     scales = jnp.asarray(scales)
-    keys = jax.vmap(lambda index: jax.random.fold_in(key, index))(
-        state.step + jnp.arange(len(scales), dtype=jnp.int32)
-    )
+    numbers = state.step + jnp.arange(len(scales), dtype=jnp.int32)
+
+    def draw(number: Array, chunk: Chunk) -> Batch:
+        return sample(jax.random.fold_in(key, number), chunk, noise._replace(tree=None), config)
+
+    # Drawn within the loop, the choices leave XLA so many small independent tasks that it
+    # passes the step from core to core, and each pass empties the cache.
+    batches = jax.vmap(draw)(numbers, jax.tree.map(jnp.asarray, chunks))
 
     def advance(index: Array, carry: tuple[State, Info]) -> tuple[State, Info]:
         state, total = carry
-        chunk = jax.tree.map(lambda stacked: jnp.asarray(stacked)[index], chunks)
-        batch = sample(keys[index], chunk, noise, config)
+        batch = jax.tree.map(lambda stacked: stacked[index], batches)._replace(tree=noise.tree)
         state, info = step(state, batch, scales[index])
         return state, jax.tree.map(jnp.add, total, info)
 
