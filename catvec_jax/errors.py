@@ -2,6 +2,8 @@
 
 import difflib
 from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
 
 
 class CatvecError(ValueError):
@@ -19,3 +21,10 @@ def not_one_of(kind: str, value: object, known: Iterable[object], most: int = 40
     hint = f" Did you mean {closest[0]!r}?" if closest else ""
     listed = ", ".join(map(repr, names[:most])) + (", ..." if len(names) > most else "")
     return CatvecError(f"There is no {kind} {value!r}.{hint} Choose from: {listed or 'nothing'}.")
+
+
+def require_whole(least: int = 1, /, **values: Any) -> None:
+    """Each value must be a whole number from `least`, or `None`."""
+    for name, value in values.items():
+        if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+            raise CatvecError(f"{name} is {value!r}. Give a whole number from {least}.")

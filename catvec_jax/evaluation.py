@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from catvec_jax.calibration import at_level, matches
+from catvec_jax.calibration import matches
 from catvec_jax.data.categories import Categories, Label
 from catvec_jax.data.ragged import Ragged
 from catvec_jax.data.records import Records
 from catvec_jax.data.tokenizer import Numbering
 from catvec_jax.errors import CatvecError
+from catvec_jax.levels import at_level
 from catvec_jax.model import Model
 from catvec_jax.prediction import Answers, Question, answer
 
@@ -129,6 +130,9 @@ def evaluate(model: Model, blocks: Iterable[Records], precision: float | None = 
     pairs = Counter(
         zip(truth.values[truth.offsets[wrong]].tolist(), ids[wrong, 0].tolist(), strict=True)
     )
+    levels = range(1, tree.depth + 1)
+    agreed = (tree.agree(at_level(ids, chances, tree, n)[0][:, 0], n, truth) for n in levels)
+    kept = None if precision is None else _at_precision(precision, answers, hits, truth, tree)
     return Evaluation(
         rows=len(truth),
         skipped=skipped,
@@ -138,19 +142,9 @@ def evaluate(model: Model, blocks: Iterable[Records], precision: float | None = 
         ece=calibration_error(chances[:, 0], hits[:, 0]),
         precision=float(hits[named].sum() / max(named.sum(), 1)),
         recall=float(hits[named].sum() / len(truth.values)),
-        levels=[
-            float(
-                (
-                    tree.agree(at_level(ids, chances, tree, level)[0][:, 0], level, truth)
-                    & named[:, 0]
-                ).mean()
-            )
-            for level in range(1, tree.depth + 1)
-        ],
+        levels=[float((right & named[:, 0]).mean()) for right in agreed],
         coverage=_coverage(chances[:, 0], hits[:, 0]),
-        at_precision=None
-        if precision is None
-        else _at_precision(precision, answers, hits, truth, tree),
+        at_precision=kept,
         categories=scores,
         confusions=[
             Confusion(tree.labels[a], tree.labels[b], n) for (a, b), n in pairs.most_common(100)

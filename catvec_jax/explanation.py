@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from catvec_jax import ranking
-from catvec_jax.data.ragged import Ragged
+from catvec_jax.data.ragged import Ragged, leaders
 from catvec_jax.data.reader import Texts
 from catvec_jax.data.tokenizer import LANG_MARK, Tokens
 from catvec_jax.members.vectors import VectorModel
@@ -62,22 +62,14 @@ def _deciding_words(
     size = max(len(tokens.words), 1)
     worded = tokens.ids.keep(tokens.worded[tokens.ids.values])
     text, word = np.divmod(np.unique(worded.rows * np.int64(size) + worded.values), size)
-    alone = vectors(Ragged(np.arange(len(tokens.words)), np.arange(len(tokens.words) + 1)))
-    tried = _leaders(text, scores(alone[word], text), len(tokens), SHORTLIST).values
+    alone = vectors(Ragged.singles(np.arange(len(tokens.words))))
+    tried = leaders(text, scores(alone[word], text), len(tokens), SHORTLIST).values
     text, word = text[tried], word[tried]
     copies = tokens.ids.take(text)
     without = vectors(copies.keep(copies.values != word[copies.rows]))
     fall = scores(vectors(tokens.ids)[text] - without, text)
-    best = _leaders(text, fall, len(tokens), WORDS)
+    best = leaders(text, fall, len(tokens), WORDS)
     names = tokens.words
     if model.reader.langs is not None:
         names = [name.partition(LANG_MARK)[2] for name in names]
     return [[names[word[at]] for at in row if fall[at] > 0] for row in best]
-
-
-def _leaders(
-    text: Int[np.ndarray, " n"], scores: Float[np.ndarray, " n"], texts: int, most: int
-) -> Ragged:
-    """For each text, the places of its highest scores."""
-    order = Ragged.from_lengths(np.lexsort((-scores, text)), np.bincount(text, minlength=texts))
-    return order.keep(order.positions < most)

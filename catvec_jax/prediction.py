@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from catvec_jax.calibration import ancestry, at_level
 from catvec_jax.data import cells
 from catvec_jax.data.categories import Label
 from catvec_jax.data.ragged import Ragged
 from catvec_jax.data.reader import Texts
 from catvec_jax.data.records import Records
 from catvec_jax.data.tokenizer import Numbering, Tokens
-from catvec_jax.errors import CatvecError, not_one_of
+from catvec_jax.errors import CatvecError, not_one_of, require_whole
+from catvec_jax.levels import ancestry, at_level
 from catvec_jax.members.base import unit
 from catvec_jax.model import Model
 
@@ -50,9 +50,7 @@ class Question:
     explain: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("top", "level"):
-            if (value := getattr(self, name)) is not None and value < 1:
-                raise CatvecError(f"{name} is {value!r}. Give a whole number from 1.")
+        require_whole(top=self.top, level=self.level)
 
 
 class Answers(NamedTuple):

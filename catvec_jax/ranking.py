@@ -13,6 +13,7 @@ from catvec_jax.data.reader import Texts
 from catvec_jax.members.base import Items, side_by_side
 from catvec_jax.members.classifier import Classifier
 from catvec_jax.members.vectors import OutsideVectors, VectorModel
+from catvec_jax.search import CELLS, highest, nearest
 
 Member = Classifier | VectorModel | OutsideVectors
 Spatial = VectorModel | OutsideVectors
@@ -26,7 +27,6 @@ SHARPNESS = 15.0
 LEADERS, CLOSE, SEARCHED = 3, 4.0, 2048
 """Beside a classifier, only the 3 leading categories within 4 of the top logit are searched for
 neighbours, and only each one's latest 2,048 items."""
-_CELLS = 2**21
 
 
 @dataclass(frozen=True)
@@ -135,11 +135,11 @@ def leading(
     top: int,
 ) -> Ranking:
     """The `top` highest logits of each hidden vector."""
-    parts, size, absent = [], max(_CELLS // len(codes), 256), np.flatnonzero(~present)
+    parts, size, absent = [], max(CELLS // len(codes), 256), np.flatnonzero(~present)
     for start in range(0, max(len(hidden), 1), size):
         logits = hidden[start : start + size] @ codes.T
         logits[:, absent] = ABSENT
-        parts.append(_best(logits, top))
+        parts.append(highest(logits, top))
     ids, scores = (np.concatenate(columns) for columns in zip(*parts, strict=True))
     return Ranking(ids, scores, scores[:, 0], (hidden != 0).sum(1) > 0)
 
@@ -154,46 +154,9 @@ def nearest_items(
     cosines, found = np.zeros((len(queries), 0), np.float32), np.zeros((len(queries), 0), int)
     for part in np.array_split(among, -(-len(among) * queries.shape[1] // 2**24)):
         more, place = nearest(queries, item_vectors(members, part), k)
-        best, cosines = _best(np.hstack([cosines, more]), k)
+        best, cosines = highest(np.hstack([cosines, more]), k)
         found = np.take_along_axis(np.hstack([found, part[place]]), best, axis=1)
     return cosines, found
-
-
-def nearest(
-    queries: Float[np.ndarray, "queries dim"], vectors: Float[np.ndarray, "rows dim"], k: int
-) -> tuple[Float[np.ndarray, "queries k"], Int[np.ndarray, "queries k"]]:
-    """The nearest unit vectors. A search too small to repay compiling is one product."""
-    if len(queries) * len(vectors) <= 16 * _CELLS:
-        place, cosines = _best(queries @ vectors.T, k)
-        return cosines, place
-    import jax
-
-    from catvec_jax import core
-
-    padded = np.pad(queries, ((0, -len(queries) % 512), (0, 0)))
-    search = jax.jit(core.nearest, static_argnums=2)
-    found = search(padded, vectors, min(k, len(vectors)))
-    return np.asarray(found[0])[: len(queries)], np.asarray(found[1])[: len(queries)]
-
-
-def _best(
-    scores: Float[np.ndarray, "rows n"], top: int
-) -> tuple[Int[np.ndarray, "rows top"], Float[np.ndarray, "rows top"]]:
-    """The places and values of each row's highest scores, in falling order."""
-    row = np.arange(len(scores))[:, None]
-    if (sets := scores.shape[1] // 16) > 8 * top:
-        # Deal the columns into sets of 16. The best scores lie in the sets with the best maxima.
-        maxima = scores[:, : 16 * sets].reshape(len(scores), 16, sets).max(1)
-        members = _best(maxima, top)[0][:, :, None] + sets * np.arange(16)
-        rest = np.tile(np.arange(16 * sets, scores.shape[1]), (len(scores), 1))
-        place = np.hstack([members.reshape(len(scores), 16 * top), rest])
-        place = place[row, _best(scores[row, place], top)[0]]
-    elif scores.shape[1] > 4 * top:
-        place = np.argpartition(scores, -top, axis=1)[:, -top:]
-        place = place[row, np.argsort(-scores[row, place], axis=1)]
-    else:
-        place = np.argsort(-scores, axis=1)[:, :top]
-    return place.astype(np.int32), scores[row, place]
 
 
 def _by_vote(
@@ -260,5 +223,5 @@ def _with_vote(
             cosines >= ordered[:, -rule.neighbours]
         )
         shares[rows, : cosines.shape[1]] = votes.sum(2) / votes.sum((1, 2))[:, None]
-    place, scores = _best(ranking.scores + rule.weight * np.log(0.02 + shares), shares.shape[1])
+    place, scores = highest(ranking.scores + rule.weight * np.log(0.02 + shares), shares.shape[1])
     return replace(ranking, ids=np.take_along_axis(ranking.ids, place, axis=1), scores=scores)

@@ -11,7 +11,8 @@ from typing import Any
 from catvec_jax.data.tokenizer import TOKENIZERS
 from catvec_jax.errors import CatvecError, not_one_of
 
-ARCHITECTURES = ("cv-dbow", "ev-dbow", "cv-dm", "ev-dm", "skipgram", "cbow")
+DBOW, DM = ("cv-dbow", "ev-dbow"), ("cv-dm", "ev-dm")
+ARCHITECTURES = (*DBOW, *DM, "skipgram", "cbow")
 MODEL_NAMES = ("classifier", *(f"{a}-{output}" for a in ARCHITECTURES for output in ("neg", "hs")))
 OPTIMIZERS = ("row-adagrad", "adagrad", "adam", "sgd")
 POOLINGS = ("sum", "mean", "concat")

@@ -6,7 +6,6 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from jaxtyping import Float
-from scipy import sparse
 
 from catvec_jax import ranking
 from catvec_jax.data.categories import Label
@@ -14,10 +13,11 @@ from catvec_jax.data.ragged import Ragged
 from catvec_jax.data.reader import Texts
 from catvec_jax.data.records import Records
 from catvec_jax.data.tokenizer import Tokens
-from catvec_jax.errors import CatvecError, not_one_of
+from catvec_jax.errors import CatvecError, not_one_of, require_whole
 from catvec_jax.members.base import side_by_side, unit
 from catvec_jax.members.vectors import VectorModel
 from catvec_jax.model import Model
+from catvec_jax.search import nearest
 from catvec_jax.word_vectors import WordVectors
 
 KINDS = ("words", "entities", "categories")
@@ -36,8 +36,7 @@ def similar(
 ) -> list[tuple[Label, float]]:
     """See `Model.similar`."""
     among = among or ("entities" if kind == "text" else kind)
-    if top < 1:
-        raise CatvecError(f"top is {top!r}. Give a whole number from 1.")
+    require_whole(top=top)
     _check(among)
     # Trained rows compare with their own kind, and under DBOW words with categories. Any other
     # pair meets in the space of `embed`.
@@ -51,7 +50,7 @@ def similar(
         vector = source.vectors[own]
     if not vector.any():
         return []
-    cosines, rows = ranking.nearest(vector[None], space.vectors, top + 1)
+    cosines, rows = nearest(vector[None], space.vectors, top + 1)
     names: Sequence[Label] = model.categories.labels if among == "categories" else space.keys
     pairs = zip(rows[0].tolist(), np.minimum(cosines[0], 1).tolist(), strict=True)
     return [(names[row], cosine) for row, cosine in pairs if row != own or kind != among][:top]
@@ -107,7 +106,7 @@ def _words_as_texts(model: Model) -> WordVectors:
     if model.reader.encoders:
         raise CatvecError("A model with an outside encoder has no vectors for single words here.")
     words = next(m.vocabulary.words for m in model.members if hasattr(m, "vocabulary"))
-    alone = Tokens(words, Ragged(np.arange(len(words)), np.arange(len(words) + 1)))
+    alone = Tokens(words, Ragged.singles(np.arange(len(words))))
     return WordVectors(words, ranking.embed(model.members, Texts(alone)))
 
 
@@ -122,9 +121,7 @@ def _entities(model: Model) -> WordVectors:
     names, entity = np.unique(
         np.where(items.entities == "", items.ids, items.entities), return_inverse=True
     )
-    return WordVectors(
-        names.tolist(), _means(model, Ragged(entity, np.arange(len(items) + 1)), len(names))
-    )
+    return WordVectors(names.tolist(), _means(model, Ragged.singles(entity), len(names)))
 
 
 def _categories(model: Model) -> WordVectors:
@@ -144,7 +141,7 @@ def category_means(model: Model) -> WordVectors:
         return WordVectors(keys, _means(model, model.items.categories, len(keys)))
     parts = []
     for member in ranking.classifiers(model.members):
-        groups = _membership(model.items.categories.take(member.replay.items), len(keys))
+        groups = model.items.categories.take(member.replay.items).matrix(len(keys))
         bags = groups.T @ member.replay.bags(len(member.features))
         parts.append(unit(bags @ member.table.astype(np.float32)))
     return WordVectors(keys, side_by_side(parts))
@@ -154,12 +151,5 @@ def _means(model: Model, groups: Ragged, count: int) -> Float[np.ndarray, "count
     total = np.zeros((count, model.dim), np.float32)
     for rows in np.array_split(np.arange(len(groups)), -(-len(groups) // 2**16)):
         present, local = groups.take(rows).distinct(count)
-        total[present] += _membership(local, len(present)).T @ ranking.item_vectors(
-            model.members, rows
-        )
+        total[present] += local.matrix(len(present)).T @ ranking.item_vectors(model.members, rows)
     return unit(total)
-
-
-def _membership(groups: Ragged, count: int) -> sparse.csr_array:
-    ones = np.ones(len(groups.values), np.float32)
-    return sparse.csr_array((ones, groups.values, groups.offsets), (len(groups), count))

@@ -32,22 +32,11 @@ from catvec_jax.settings import Custom, Outside
 FORMAT, VERSION = "catvec-model", 1
 MANIFEST = "model.json"
 _OURS = re.compile(r"tensors-[0-9a-f]{8}\.safetensors|\.[0-9a-f]{12}\.partial\.(json|safetensors)")
-_TYPES = {
-    kind.__name__: kind
-    for kind in (
-        *(Model, Summary, Categories, Reader, Columns, Items, Rule, Calibration, HeldOut, Ranking),
-        *(
-            Classifier,
-            Features,
-            Replay,
-            VectorModel,
-            OutsideVectors,
-            Directions,
-            Vocabulary,
-            Ragged,
-        ),
-    )
-}
+_KINDS = (
+    Model, Summary, Categories, Reader, Columns, Items, Rule, Calibration, HeldOut, Ranking,
+    Classifier, Features, Replay, VectorModel, OutsideVectors, Directions, Vocabulary, Ragged,
+)  # fmt: skip
+_TYPES = {kind.__name__: kind for kind in _KINDS}
 
 
 def check_destination(path: Path) -> None:

@@ -22,7 +22,7 @@ from catvec_jax.learning.control import Control
 from catvec_jax.members.vectors import OutsideVectors
 from catvec_jax.model import Model, Summary, as_source
 from catvec_jax.ranking import classifiers
-from catvec_jax.settings import Custom, Outside, Settings
+from catvec_jax.settings import DBOW, Custom, Outside, Settings
 from catvec_jax.word_vectors import WordVectors
 
 
@@ -177,8 +177,7 @@ def _check_pretrained(vectors: WordVectors | None, settings: Settings) -> None:
     unfit = [
         one
         for one in own
-        if one.model in ("ev-dbow", "cv-dbow")
-        and (one.output == "hs" or settings.pooling == "concat")
+        if one.model in DBOW and (one.output == "hs" or settings.pooling == "concat")
     ]
     if unfit or not own:
         raise CatvecError(

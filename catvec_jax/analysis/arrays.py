@@ -4,9 +4,9 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
 
-from catvec_jax import ranking
 from catvec_jax.data.features import bag_of_words
 from catvec_jax.data.ragged import Ragged
+from catvec_jax.search import nearest
 
 
 def presence(rows: Ragged, columns: int) -> sparse.csr_array:
@@ -14,16 +14,6 @@ def presence(rows: Ragged, columns: int) -> sparse.csr_array:
     matrix = bag_of_words(rows, columns)
     matrix.data[:] = 1
     return matrix
-
-
-def leading(
-    groups: Int[np.ndarray, " n"], scores: Float[np.ndarray, " n"], count: int, top: int
-) -> Ragged:
-    """For each of `count` groups, the places of its `top` highest scores, the highest first."""
-    places = Ragged.from_lengths(
-        np.lexsort((-scores, groups)), np.bincount(groups, minlength=count)
-    )
-    return places.keep(places.positions < top)
 
 
 def strongest(
@@ -37,7 +27,7 @@ def strongest(
     top = min(top, len(vectors) - spare)
     # Parts this small are one product each. A larger search would normalise `vectors`.
     parts = np.array_split(queries, len(queries) * len(vectors) // 2**22 + 1)
-    found = [ranking.nearest(part, vectors, top + spare) for part in parts]
+    found = [nearest(part, vectors, top + spare) for part in parts]
     scores, rows = (np.concatenate(column) for column in zip(*found, strict=True))
     if own is None:
         return scores, rows

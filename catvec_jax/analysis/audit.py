@@ -76,17 +76,17 @@ def audit(
 
 
 def audit_blocks(blocks: list[Records], settings: Settings, control: Control) -> Audit:
+    from catvec_jax.learning.cross_validation import cross_validate
     from catvec_jax.learning.learn import Teacher
-    from catvec_jax.learning.validation import cross_validate
 
     corpus, empty = prepare(blocks, Reader(settings.tokenizer), Columns(), settings, control)
     teacher = Teacher(settings, control, identity(corpus, empty, None))
-    rows, held_out, support = cross_validate(teacher, empty, corpus, FOLDS)
-    if held_out is None:
+    if (found := cross_validate(teacher, empty, corpus, FOLDS)) is None:
         raise CatvecError(
             f"The {len(corpus):,} rows are too few or too alike to be checked against each other. "
             "An audit needs at least two different rows with a category."
         )
+    rows, held_out, support = found
     labelled = np.flatnonzero(held_out.truth.lengths)
     several = bool((held_out.truth.lengths > 1).any())
     chances = Calibration.fit(held_out.take(labelled), several).probabilities(held_out.ranking)

@@ -13,9 +13,9 @@ from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
-from catvec_jax.analysis.inputs import require_whole
 from catvec_jax.analysis.lexicon import Lexicon, Words
 from catvec_jax.data.features import bag_of_words
+from catvec_jax.errors import require_whole
 from catvec_jax.members.base import unit
 
 log = logging.getLogger(__name__)

@@ -9,14 +9,14 @@ import numpy as np
 from jaxtyping import Int
 from scipy import sparse
 
-from catvec_jax.analysis.arrays import leading, presence
+from catvec_jax.analysis.arrays import presence
 from catvec_jax.analysis.graph import Graph, read_graph
-from catvec_jax.analysis.inputs import require_whole, tokenised
+from catvec_jax.analysis.inputs import tokenised
 from catvec_jax.analysis.keywords import describe
 from catvec_jax.data.columns import Columns, text_columns
-from catvec_jax.data.ragged import Ragged
+from catvec_jax.data.ragged import Ragged, leaders
 from catvec_jax.data.records import read_records
-from catvec_jax.errors import CatvecError
+from catvec_jax.errors import CatvecError, require_whole
 from catvec_jax.model import as_source
 from catvec_jax.settings import Settings
 
@@ -110,10 +110,10 @@ def find_communities(
 
     most = min(sample or len(members), sizes[kept[-1]] if balance else len(members))
     lots = np.random.default_rng(seed).random(len(members))
-    drawn = np.isin(node, members[leading(part[members], lots, len(sizes), most).values])
+    drawn = np.isin(node, members[leaders(part[members], lots, len(sizes), most).values])
     labels = np.where(drawn, of_row, -1)
 
-    each = Ragged(corpus.stored, np.arange(len(corpus) + 1)).renumber(of_row)
+    each = Ragged.singles(corpus.stored).renumber(of_row)
     keywords = describe(corpus, presence(each, len(kept)), top, plain)
     rows = np.bincount(labels[labels >= 0], minlength=len(kept)).tolist()
     reasons = {

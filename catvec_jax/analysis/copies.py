@@ -11,15 +11,16 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from catvec_jax import core
-from catvec_jax.analysis.arrays import leading, strongest
+from catvec_jax.analysis.arrays import strongest
 from catvec_jax.data.corpus import Corpus
-from catvec_jax.data.ragged import Ragged
+from catvec_jax.data.ragged import Ragged, leaders
 from catvec_jax.data.vocabulary import Vocabulary
 from catvec_jax.errors import CatvecError
 from catvec_jax.learning import devices
 from catvec_jax.learning.control import Control
 from catvec_jax.learning.feeds import Rows
-from catvec_jax.learning.loop import Job, Shape, Stage, fit, named_optimizer, state_shapes
+from catvec_jax.learning.job import Job, Shape, Stage, named_optimizer, state_shapes
+from catvec_jax.learning.loop import fit
 from catvec_jax.learning.text_feed import TextFeed
 from catvec_jax.members.base import unit
 from catvec_jax.settings import Settings
@@ -110,7 +111,7 @@ class SkipGram:
             neighbours.append(strongest(inputs[-1], table, NEIGHBOURS, words)[1])
             average = (seen[half] / seen[half].sum()).astype(np.float32) @ table
             strengths.append(_products(inputs[-1] - average, tables["output"], met))
-        best = leading(met.row, np.add(*strengths), len(words), CONTEXTS)
+        best = leaders(met.row, np.add(*strengths), len(words), CONTEXTS)
         return Profile(
             words,
             counts[words],

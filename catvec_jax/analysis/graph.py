@@ -13,13 +13,12 @@ from jaxtyping import Int
 from scipy import sparse
 
 from catvec_jax.analysis.arrays import presence
-from catvec_jax.analysis.inputs import require_whole
 from catvec_jax.data import cells
 from catvec_jax.data.formats.frames import is_frame
 from catvec_jax.data.ragged import Ragged
 from catvec_jax.data.tables import Table, read_tables
 from catvec_jax.data.tokenizer import Numbering
-from catvec_jax.errors import CatvecError, not_one_of
+from catvec_jax.errors import CatvecError, not_one_of, require_whole
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,7 +1,6 @@
-"""What the analyses are given: rows, and numbers that must be in range."""
+"""What the analyses are given: rows, tokenised."""
 
 from collections.abc import Iterable
-from numbers import Integral
 from typing import Any
 
 from catvec_jax.data.categories import Categories
@@ -34,10 +33,3 @@ def labelled(
             "Check the category column."
         )
     return corpus, tree
-
-
-def require_whole(least: int = 1, /, **values: Any) -> None:
-    """Each value must be a whole number from `least`, or `None`."""
-    for name, value in values.items():
-        if value is not None and not (isinstance(value, Integral) and int(value) >= least):
-            raise CatvecError(f"{name} is {value!r}. Give a whole number from {least}.")

@@ -7,14 +7,15 @@ import numpy as np
 from jaxtyping import Float
 from scipy import sparse
 
-from catvec_jax.analysis.arrays import leading, presence
-from catvec_jax.analysis.inputs import labelled, require_whole
+from catvec_jax.analysis.arrays import presence
+from catvec_jax.analysis.inputs import labelled
 from catvec_jax.data.categories import Categories, Label
 from catvec_jax.data.columns import Columns, text_columns
 from catvec_jax.data.corpus import Corpus
 from catvec_jax.data.features import bag_of_words
-from catvec_jax.data.ragged import Ragged
+from catvec_jax.data.ragged import Ragged, leaders
 from catvec_jax.data.tokenizer import is_word
+from catvec_jax.errors import require_whole
 from catvec_jax.settings import Settings
 
 
@@ -69,7 +70,7 @@ def describe(corpus: Corpus, members: sparse.csr_array, top: int, plain: bool) -
     counts = total.tocoo()
     scores = _scores(counts, plain)
     telling = np.flatnonzero(scores > 1e-9)
-    best = leading(counts.row[telling], scores[telling], members.shape[1], top)
+    best = leaders(counts.row[telling], scores[telling], members.shape[1], top)
     words = Ragged(counts.col[telling[best.values]], best.offsets)
     return [[corpus.words[word] for word in row] for row in words]
 
@@ -86,7 +87,7 @@ def _scores(counts: sparse.coo_array, plain: bool) -> Float[np.ndarray, " entrie
 def _soft_frequency(counts: sparse.coo_array) -> Float[np.ndarray, " entries"]:
     """The groups that have a word. One that uses it at half this group's rate counts a half."""
     rates = counts.data / np.bincount(counts.row, counts.data)[counts.row]
-    order = leading(counts.col, rates, counts.shape[1], counts.shape[0])
+    order = leaders(counts.col, rates, counts.shape[1], counts.shape[0])
     falling = rates[order.values]
     running = np.cumsum(falling)
     after = running[order.offsets[order.rows + 1] - 1] - running

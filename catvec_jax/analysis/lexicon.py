@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from catvec_jax.analysis.arrays import leading
-from catvec_jax.data.ragged import Ragged
+from catvec_jax.data.ragged import Ragged, leaders
 from catvec_jax.data.reader import Reader
 from catvec_jax.data.records import Records, read_records
 from catvec_jax.data.tokenizer import Numbering
@@ -72,5 +71,5 @@ class Lexicon:
         top: int,
     ) -> list[list[str]]:
         """For each cluster, those of its words that score highest."""
-        best = leading(cluster, scores, count, top)
+        best = leaders(cluster, scores, count, top)
         return [[self.words.keys[row] for row in rows] for rows in best]

@@ -12,13 +12,12 @@ from scipy.special import softmax
 from sklearn.mixture import GaussianMixture
 
 from catvec_jax.analysis.centroids import fit_quietly
-from catvec_jax.analysis.inputs import require_whole
 from catvec_jax.analysis.lexicon import Lexicon, Words
 from catvec_jax.analysis.pooling import mean_rows
 from catvec_jax.data.categories import Categories, Label
 from catvec_jax.data.features import bag_of_words
 from catvec_jax.data.ragged import Ragged
-from catvec_jax.errors import CatvecError, not_one_of
+from catvec_jax.errors import CatvecError, not_one_of, require_whole
 from catvec_jax.members.base import side_by_side, unit
 from catvec_jax.model import as_source
 

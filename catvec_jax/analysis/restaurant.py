@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from catvec_jax.analysis.inputs import require_whole
 from catvec_jax.analysis.lexicon import Lexicon, Words
 from catvec_jax.data.ragged import Ragged, batches_of
+from catvec_jax.errors import require_whole
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ from catvec_jax.analysis import samples
 from catvec_jax.analysis.arrays import presence
 from catvec_jax.analysis.copies import Profile, SkipGram
 from catvec_jax.analysis.graph import Graph, read_graph
-from catvec_jax.analysis.inputs import labelled, require_whole
+from catvec_jax.analysis.inputs import labelled
 from catvec_jax.analysis.usage_results import Ambiguity, Pair, Sense, Usage
 from catvec_jax.data.categories import Label
 from catvec_jax.data.columns import Columns, text_columns
 from catvec_jax.data.corpus import Corpus
 from catvec_jax.data.ragged import Ragged
-from catvec_jax.errors import CatvecError
+from catvec_jax.errors import CatvecError, require_whole
 from catvec_jax.learning.control import Control
 from catvec_jax.settings import Settings
 

@@ -77,14 +77,14 @@ def audit(
     json: o.Json = False,
 ) -> None:
     """Find rows that are probably filed wrongly, and categories that cannot be told apart."""
-    given = locals()
     from catvec_jax.analysis.audit import audit_blocks
     from catvec_jax.cli.reading import columns_from, read
     from catvec_jax.data.writing import check_output, write_tables
     from catvec_jax.settings import Settings
 
     check_output(output, data)
-    columns = columns_from(Columns(), **{k: given.get(k) for k in Columns.__dataclass_fields__})
+    named = {"category": category, "id": id, "entity": entity, "lang": lang}
+    columns = columns_from(Columns(), text, category_separator=category_separator, **named)
     blocks = list(read(data, columns, format, encoding, labelled=True))
     with watching() as control:
         found = audit_blocks(

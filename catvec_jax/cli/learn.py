@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -184,15 +183,12 @@ def _learn(run: Callable[["Control"], "Model"], output: Path, json: bool, **sett
 
     import jax
 
-    from catvec_jax.learning.checkpoint import SUFFIX
+    from catvec_jax.learning import checkpoint
 
     if jax.process_index():
         return
     model.save(output)
-    for file in checkpoints.glob(f"*{SUFFIX}"):
-        file.unlink()
-    with suppress(OSError):
-        checkpoints.rmdir()
+    checkpoint.discard(checkpoints)
     summary = replace(model.summary, seconds=time.perf_counter() - began)
     if json:
         print_json(summary)

@@ -14,12 +14,13 @@ from numbers import Integral
 from typing import Any
 
 from catvec_jax.data import limits
+from catvec_jax.data.categories import Label
 from catvec_jax.data.markup import strip_markup
 from catvec_jax.errors import CatvecError
 
 Place = Callable[[int], str]
 Text = str | tuple[str, ...]
-Category = str | int
+"""A tuple is ready-made tokens."""
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
@@ -127,7 +128,7 @@ def _tokens(words: Sequence[Any], place: Place, i: int) -> tuple[str, ...]:
     return tuple(filter(None, words))
 
 
-def categories(cells: list[Any], separator: str | None, place: Place) -> list[tuple[Category, ...]]:
+def categories(cells: list[Any], separator: str | None, place: Place) -> list[tuple[Label, ...]]:
     """The categories of each row, without repeats."""
     kinds = set(map(type, cells))
     if bool not in kinds:  # as a key, True is 1
@@ -138,7 +139,7 @@ def categories(cells: list[Any], separator: str | None, place: Place) -> list[tu
     return [_categories(cell, separator, place, i) for i, cell in enumerate(cells)]
 
 
-def _categories(cell: Any, separator: str | None, place: Place, i: int) -> tuple[Category, ...]:
+def _categories(cell: Any, separator: str | None, place: Place, i: int) -> tuple[Label, ...]:
     cell = _plain(cell)
     if isinstance(cell, set | frozenset):
         cell = sorted(cell, key=str)

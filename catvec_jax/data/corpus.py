@@ -13,9 +13,7 @@ from catvec_jax.data.categories import Categories, Label
 from catvec_jax.data.ragged import Ragged
 from catvec_jax.data.reader import Reader, Texts
 from catvec_jax.data.spill import TokenStore
-from catvec_jax.data.tokenizer import (
-    Tokens,
-)
+from catvec_jax.data.tokenizer import Tokens
 
 SHARD_TOKENS = 1_000_000
 

@@ -133,7 +133,7 @@ def count_features(tokens: Tokens, multilingual: bool) -> list[Counts]:
     ids, positions = tokens.ids, tokens.ids.positions.astype(np.float32)
     weights = 1 + LEAD_BOOST / (1 + (positions / LEAD_LENGTH) ** 2)
     hashes = _hash_words(tokens.words)
-    words = _tally(weights, ids, Ragged(hashes, np.arange(len(hashes) + 1)))
+    words = _tally(weights, ids, Ragged.singles(hashes))
 
     # A text's first and last words each make a pair with the edge of the text.
     filled = np.flatnonzero(ids.lengths)
@@ -141,12 +141,12 @@ def count_features(tokens: Tokens, multilingual: bool) -> list[Counts]:
     right = np.insert(hashes[ids.values], ends, 0)
     keys, place = _distinct(_key(_mix(np.roll(right, 1) + np.uint64(1)) + right))
     offsets = Ragged.from_lengths(place, ids.lengths + (ids.lengths > 0)).offsets
-    pairs = _csr(np.insert(weights, ends, weights[ends - 1]), Ragged(place, offsets), len(keys))
+    pairs = Ragged(place, offsets).matrix(len(keys), np.insert(weights, ends, weights[ends - 1]))
 
     bare = [word.partition(LANG_MARK)[2] for word in tokens.words] if multilingual else tokens.words
     grams = _tally(weights, ids, _hash_grams(bare, tokens.worded))
     every = Ragged.from_lengths(np.zeros(len(filled), np.int32), ids.lengths > 0)
-    bias = Counts(np.zeros(1, np.uint64), _csr(np.ones(len(filled), np.float32), every, 1))
+    bias = Counts(np.zeros(1, np.uint64), every.matrix(1))
     return [words, Counts(keys, sum_repeats(pairs)), bias, grams]
 
 
@@ -156,7 +156,7 @@ def idf(frequency: Int[np.ndarray, " n"] | int, texts: int) -> Float[np.ndarray,
 
 def bag_of_words(ids: Ragged, words: int) -> sparse.csr_array:
     """How often each text has each word."""
-    return sum_repeats(_csr(np.ones(len(ids.values), np.float32), ids, words))
+    return sum_repeats(ids.matrix(words))
 
 
 def unit_tfidf(
@@ -186,16 +186,11 @@ def sum_repeats(matrix: sparse.csr_array) -> sparse.csr_array:
     return matrix @ sparse.eye_array(matrix.shape[1], dtype=np.float32, format="csr")
 
 
-def _csr(values: Float[np.ndarray, " n"], columns: Ragged, width: int) -> sparse.csr_array:
-    index = columns.values.astype(np.int32, copy=False), columns.offsets.astype(np.int32)
-    return sparse.csr_array((values, *index), (len(columns), width))
-
-
 def _tally(weights: Float[np.ndarray, " tokens"], ids: Ragged, of_word: Ragged) -> Counts:
     """Count the features that the texts' words have, given each word's hashes."""
     keys, place = _distinct(_key(of_word.values))
-    has = _csr(np.ones(len(place), np.float32), Ragged(place, of_word.offsets), len(keys))
-    return Counts(keys, _csr(weights, ids, len(of_word)) @ has)
+    has = Ragged(place, of_word.offsets).matrix(len(keys))
+    return Counts(keys, ids.matrix(len(of_word), weights) @ has)
 
 
 def _code_points(words: Sequence[str]) -> Ragged:

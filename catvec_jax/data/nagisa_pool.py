@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+from catvec_jax.data.threads import CORES
 from catvec_jax.errors import CatvecError
 
 _REQUEST = 20_000
@@ -90,7 +91,7 @@ if hasattr(os, "register_at_fork"):
 
 def word_lengths(runs: Sequence[str]) -> list[list[int]]:
     """The lengths of each run's words. Much text is shared among the cores."""
-    count = min(_cores(), _MOST_WORKERS, sum(map(len, runs)) // _SHARE)
+    count = min(CORES, _MOST_WORKERS, sum(map(len, runs)) // _SHARE)
     if count <= 1:
         return [lengths for request in _requests(runs) for lengths in _kept.ask(request)]
     idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
@@ -122,7 +123,3 @@ def _requests(runs: Sequence[str]) -> Iterator[list[str]]:
             request, size = [], 0
     if request:
         yield request
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

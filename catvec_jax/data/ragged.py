@@ -8,7 +8,8 @@ from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Int, Shaped
+from jaxtyping import Bool, Float, Int, Real, Shaped
+from scipy import sparse
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,11 @@ class Ragged:
     def from_lists(cls, rows: Sequence[Sequence[int]]) -> Ragged:
         values = np.fromiter(chain.from_iterable(rows), np.int32)
         return cls.from_lengths(values, np.fromiter(map(len, rows), np.int64, len(rows)))
+
+    @classmethod
+    def singles(cls, values: Shaped[np.ndarray, " rows"]) -> Ragged:
+        """A row for each value."""
+        return cls(values, np.arange(len(values) + 1))
 
     @classmethod
     def concatenate(cls, parts: Sequence[Ragged]) -> Ragged:
@@ -78,10 +84,32 @@ class Ragged:
         index[values] = np.arange(len(values))
         return values, Ragged(index[self.values], self.offsets)
 
+    def matrix(
+        self, columns: int, entries: Real[np.ndarray, " values"] | None = None
+    ) -> sparse.csr_array:
+        """A sparse matrix with each row's values as its columns, holding `entries` or else 1."""
+        data = (
+            np.ones(len(self.values), np.float32)
+            if entries is None
+            else entries.astype(np.float32, copy=False)
+        )
+        index = self.values.astype(np.int32, copy=False), self.offsets.astype(np.int32)
+        return sparse.csr_array((data, *index), (len(self), columns))
+
     def padded(self, width: int, fill: int) -> Shaped[np.ndarray, "rows width"]:
         grid = np.full((len(self), width), fill, self.values.dtype)
         grid[self.rows, self.positions] = self.values
         return grid
+
+
+def leaders(
+    groups: Int[np.ndarray, " n"], scores: Float[np.ndarray, " n"], count: int, top: int
+) -> Ragged:
+    """For each of `count` groups, the places of its `top` highest scores, the highest first."""
+    places = Ragged.from_lengths(
+        np.lexsort((-scores, groups)), np.bincount(groups, minlength=count)
+    )
+    return places.keep(places.positions < top)
 
 
 def spans(starts: Int[np.ndarray, " n"], lengths: Int[np.ndarray, " n"]) -> Int[np.ndarray, " all"]:

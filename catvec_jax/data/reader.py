@@ -12,11 +12,7 @@ from jaxtyping import Float, Int
 from catvec_jax.data.categories import Categories, Label
 from catvec_jax.data.correspondence import Link, apply_links, lang_key
 from catvec_jax.data.records import Records
-from catvec_jax.data.tokenizer import (
-    LANG_MARK,
-    Tokens,
-    tokenize,
-)
+from catvec_jax.data.tokenizer import LANG_MARK, Tokens, tokenize
 from catvec_jax.errors import CatvecError, not_one_of
 
 Encoder = Callable[[list[str]], Any]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from catvec_jax.data import cells, limits
+from catvec_jax.data.categories import Label
 from catvec_jax.data.columns import Columns
 from catvec_jax.data.formats.frames import is_frame
 from catvec_jax.data.tables import Table, read_tables
@@ -27,9 +28,9 @@ _COLUMN_OF = {
 class Records:
     """A block of rows, held by column."""
 
-    texts: list[str | tuple[str, ...]]
+    texts: list[cells.Text]
     """Without HTML. A tuple is ready-made tokens, and "" a missing text."""
-    categories: list[tuple[str | int, ...]]
+    categories: list[tuple[Label, ...]]
     ids: list[str] | None = None
     entities: list[str] | None = None
     langs: list[str] | None = None

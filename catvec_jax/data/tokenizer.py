@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 import regex
 from jaxtyping import Bool, Int
 
+from catvec_jax.data.cells import Text
 from catvec_jax.data.ragged import Ragged
 
 TOKENIZERS = ("auto", "nagisa", "mecab", "characters", "space")
@@ -31,8 +32,6 @@ _BY_RUN = regex.compile(rf"[{_JAPANESE}]+|{_WORD}", regex.V1)
 _INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cs}]+")
 _has_kana = regex.compile(rf"[{_KANA}]").search
 _has_japanese = regex.compile(rf"[{_JAPANESE}]").search
-
-Text = str | tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,8 @@ from catvec_jax.learning.feeds import Block, Rows, block_steps, stack
 class BagFeed:
     """Features for the classifier. Dropout takes whole strips, so it saves the step their work."""
 
+    lanes = 1
+
     def __init__(
         self,
         shards: Iterable[tuple[Int[np.ndarray, " _rows"], sparse.csr_array]],
@@ -82,7 +84,7 @@ class BagFeed:
             place(self._rows.importance[own], text - cuts[0], spare_text, 0),
             rivals,
         )
-        return Block(chunks, stack(np.diff(cuts) / self._total, (steps,), 0), self._config)
+        return Block([chunks], stack(np.diff(cuts) / self._total, (1, steps), 0), self._config)
 
     def _rivals(self, holder: Any, strips: Strips, row: Any, rng: np.random.Generator) -> Any:
         """Hard negatives: the categories of other texts that have one of a text's features.

@@ -1,6 +1,7 @@
 """One member's training state on disk: tables, optimiser state and the place in the data."""
 
 import json
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -63,6 +64,15 @@ def restore(path: Path, identity: str, like: core.State) -> tuple[core.State, Po
     return jax.tree.unflatten(jax.tree.structure(like), leaves), Position(
         **json.loads(notes["position"])
     )
+
+
+def discard(folder: Path) -> None:
+    """Remove the checkpoints, the halves that a killed run left, and the folder if that is all."""
+    for pattern in (f"*{SUFFIX}", ".*.partial.safetensors", ".tmp??????"):
+        for file in folder.glob(pattern):
+            file.unlink()
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _leaves(state: core.State) -> dict[str, jax.Array]:

@@ -14,8 +14,10 @@ from catvec_jax.data.vocabulary import Vocabulary
 from catvec_jax.learning import devices
 from catvec_jax.learning.bag_feed import BagFeed
 from catvec_jax.learning.feeds import Rows
+from catvec_jax.learning.finite import halve
+from catvec_jax.learning.job import Job, Shape, state_shapes
 from catvec_jax.learning.lesson import Lesson
-from catvec_jax.learning.loop import Job, Shape, fit, halve, state_shapes
+from catvec_jax.learning.loop import fit
 from catvec_jax.learning.replay import plan_replay
 from catvec_jax.learning.statistics import Bayes, ShardCounts, grow_features
 from catvec_jax.members.classifier import Classifier, Replay
@@ -94,6 +96,8 @@ def learn_classifier(
     )
     del counts
     fitted = fit(job, lesson.stage, number)
+    del job
+    devices.release_memory()
     codes, table = np.array(fitted.tables["output"]), fitted.tables["word"][: len(features)]
     member = Classifier(
         name,

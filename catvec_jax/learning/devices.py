@@ -1,12 +1,14 @@
 """Where the tables live: on one device, or sharded by row over every device of every process."""
 
 import math
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+import pyarrow
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
@@ -16,8 +18,10 @@ from catvec_jax.errors import CatvecError
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     # A step's arrays fit in one core's cache. Spread over two cores, a step was at best a third
-    # faster, and twice as slow where the cores share no cache. Members train side by side instead.
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    # faster, and twice as slow where the cores share no cache. Members or lanes train side by side.
+    # Sums are left to fuse with their operands, rather than cut up or handed to a library.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
 }
 
@@ -70,6 +74,27 @@ def place_like(values: np.ndarray, like: jax.Array) -> jax.Array:
     return placed.copy() if on_cpu() else placed  # on a CPU, it may still be NumPy's memory
 
 
+def overwrite(array: jax.Array, rows: np.ndarray) -> jax.Array:
+    """`array`, which is used up, with `rows` in its first rows and columns. No copy is made."""
+    size = min(len(array), 2**14)
+    for start in range(0, len(rows), size):
+        part = np.zeros((size, *rows.shape[1:]), array.dtype)
+        count = min(size, len(rows) - start)
+        part[:count] = rows[start : start + count]
+        ids = np.where(np.arange(size) < count, start + np.arange(size), len(array))
+        array = _writer(array.sharding)(array, ids.astype(np.int32), part).block_until_ready()
+    return array
+
+
+@cache
+def _writer(sharding: jax.sharding.Sharding) -> Callable[..., jax.Array]:
+    def write(array: jax.Array, ids: jax.Array, rows: jax.Array) -> jax.Array:
+        return array.at[ids, *map(slice, rows.shape[1:])].set(rows, mode="drop")
+
+    layout = sharding if len(sharding.device_set) > 1 else None
+    return jax.jit(write, donate_argnums=0, out_shardings=layout)
+
+
 def to_host(array: jax.Array) -> np.ndarray:
     """A view on one CPU, which is valid until the next step. Every process must call it."""
     if array.is_fully_addressable:
@@ -100,6 +125,11 @@ def require_memory(needed: int, mesh: Mesh | None, what: str) -> None:
             "raise --min-count, name an --entity column so that rows share vectors, or use "
             "--optimizer row-adagrad, whose state is the smallest."
         )
+
+
+def release_memory() -> None:
+    """Hand freed memory back to the system. glibc would keep a gigabyte of a large run's."""
+    pyarrow.system_memory_pool().release_unused()
 
 
 def _free_memory() -> int:

@@ -11,14 +11,16 @@ from catvec_jax.data.ragged import Ragged, round_up
 
 
 class Block(NamedTuple):
-    """Stacked chunks, and the share of an epoch that each is. Spare steps have a share of 0."""
+    """Each lane's stacked chunks, and the share of an epoch that each is: 0 for a spare step."""
 
-    chunks: core.Chunk
-    shares: Float[np.ndarray, " steps"]
+    chunks: list[core.Chunk]
+    shares: Float[np.ndarray, "lanes steps"]
     config: core.Config
 
 
 class Feed(Protocol):
+    lanes: int
+
     def blocks(self, rng: np.random.Generator) -> Iterator[Block]:
         """One epoch. It depends on `rng` alone."""
 

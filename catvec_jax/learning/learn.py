@@ -6,18 +6,23 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from jax.sharding import Mesh
+
 from catvec_jax.data.corpus import Corpus
 from catvec_jax.learning import devices
 from catvec_jax.learning.classifier import learn_classifier
 from catvec_jax.learning.control import Control
+from catvec_jax.learning.job import Stage
 from catvec_jax.learning.lesson import Labelled, Lesson
-from catvec_jax.learning.loop import Stage
 from catvec_jax.learning.vectors import learn_vectors
 from catvec_jax.members.base import Directions, Items
 from catvec_jax.members.vectors import OutsideVectors
 from catvec_jax.model import Model
 from catvec_jax.settings import Custom, Outside, Settings
 from catvec_jax.word_vectors import WordVectors
+
+LARGE = 1_000_000
+"""An update holds each member twice. From this many items on, they take turns to save memory."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,17 @@ class Teacher:
     control: Control
     identity: str
     pretrained: WordVectors | None = None
+    inline: bool = False
+    """Whether members take turns in the caller's thread, which is one of `in_parallel`'s."""
+
+    @property
+    def mesh(self) -> Mesh | None:
+        return devices.make_mesh(self.control.shard)
+
+    @property
+    def has_cores(self) -> bool:
+        """Whether jobs gain from running side by side. An accelerator or a mesh is one queue."""
+        return devices.on_cpu() and self.mesh is None
 
     def teach(
         self,
@@ -42,37 +58,37 @@ class Teacher:
 
         There is one result for each of `sources`. `Lesson` describes the other arguments.
         """
-        new = Items(
-            corpus.ids,
-            corpus.entity_of_rows(),
-            corpus.category_ids(model.categories),
-            corpus.weights,
+        items = model.items.then(
+            Items(
+                corpus.ids,
+                corpus.entity_of_rows(),
+                corpus.category_ids(model.categories),
+                corpus.weights,
+            )
         )
-        items = model.items.then(new)
         categories = model.categories.counted(items.categories.values)
-        mesh, recipes = devices.make_mesh(self.control.shard), self.settings.recipes
-        together = devices.on_cpu() and mesh is None
+        recipes = self.settings.recipes
+        identity = f"{self.identity} {[recipe.name for recipe in recipes]}"
         lesson = Lesson(
             corpus,
             corpus.word_counts(),
             items,
             categories,
             self.settings,
-            Stage(
-                stage, f"{self.identity} {[recipe.name for recipe in recipes]}", self.control, mesh
-            ),
+            Stage(stage, identity, self.control, self.mesh),
             held_out,
             epochs,
             sources,
             self.pretrained,
         )
-        jobs = [
-            partial(
-                _learn, recipe, model.members[number] if model.members else None, lesson, number
-            )
-            for number, recipe in enumerate(recipes)
-        ]
-        results = _run(jobs, self.control, together)
+        before: Sequence[Any] = model.members or [None] * len(recipes)
+        jobs = [partial(_learn, recipe, before[n], lesson, n) for n, recipe in enumerate(recipes)]
+        if self.inline:
+            results = [job() for job in jobs]
+        else:
+            together = self.has_cores and len(model.items) < LARGE
+            results = in_parallel(jobs, self.control, len(jobs) if together else 1)
+        devices.release_memory()
         history = model.history or [losses for _, losses in results]
         return [
             replace(
@@ -90,18 +106,18 @@ def _learn(
     recipe: Custom | Outside, before: Any, lesson: Lesson, number: int
 ) -> tuple[Sequence[Any], list[float]]:
     if isinstance(recipe, Outside):
-        parts = [before.items] if before else []
-        items = Directions.concatenate([*parts, Directions.of(lesson.corpus.outside[recipe.name])])
-        return [OutsideVectors(recipe.name, items)], []
+        vectors = lesson.corpus.outside[recipe.name]
+        items = before.items if before else Directions.none(vectors.shape[1])
+        return [OutsideVectors(recipe.name, items.then([vectors], len(vectors)))], []
     if recipe.model == "classifier":
         member, losses = learn_classifier(recipe.name, before, lesson, number)
         return [member], losses
     return learn_vectors(recipe, before, lesson, number)
 
 
-def _run(jobs: Sequence[Callable[[], Any]], control: Control, together: bool) -> list[Any]:
+def in_parallel(jobs: Sequence[Callable[[], Any]], control: Control, threads: int) -> list[Any]:
     """Run the jobs in threads. An error or Ctrl-C stops them all at the end of a block."""
-    with ThreadPoolExecutor(len(jobs) if together else 1, "catvec") as pool:
+    with ThreadPoolExecutor(threads, "catvec") as pool:
         futures = [pool.submit(job) for job in jobs]
         try:
             done, _ = wait(futures, return_when=FIRST_EXCEPTION)

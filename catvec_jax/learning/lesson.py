@@ -12,7 +12,7 @@ from catvec_jax.data.categories import Categories
 from catvec_jax.data.corpus import Corpus
 from catvec_jax.data.ragged import Ragged
 from catvec_jax.data.reader import Texts
-from catvec_jax.learning.loop import Stage, named_optimizer
+from catvec_jax.learning.job import Stage, named_optimizer
 from catvec_jax.members.base import Items
 from catvec_jax.settings import Settings
 from catvec_jax.word_vectors import WordVectors

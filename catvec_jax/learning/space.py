@@ -6,12 +6,10 @@ from dataclasses import replace
 import jax
 import numpy as np
 from jaxtyping import Float, Int
-from scipy import sparse
 
 from catvec_jax import core
 from catvec_jax.data.corpus import Corpus
-from catvec_jax.data.ragged import Ragged
-from catvec_jax.members.base import Directions, unit
+from catvec_jax.members.base import unit
 from catvec_jax.members.vectors import VectorModel
 
 Vectors = Callable[[Int[np.ndarray, " rows"]], Float[np.ndarray, "rows dim"]]
@@ -20,22 +18,6 @@ POWERS = (0.25, 0.5)
 SAMPLE, QUERIES = 8192, 1024
 
 _closed_form = jax.jit(core.closed_form, static_argnames="config")
-
-
-def trained_vectors(
-    tables: dict[str, np.ndarray],
-    entity: Int[np.ndarray, " rows"],
-    categories: Ragged,
-    pooling: str,
-) -> Float[np.ndarray, "rows dim"]:
-    """Entity plus category, as the thesis stores them."""
-    own = tables["entity"].take(entity, axis=0)
-    if "category" not in tables:
-        return own
-    shares = (1 / categories.lengths[categories.rows]).astype(np.float32)
-    index, shape = (categories.values, categories.offsets), (len(entity), len(tables["category"]))
-    mean = sparse.csr_array((shares, *index), shape) @ tables["category"]
-    return np.hstack([own, mean]) if pooling == "concat" else own + mean
 
 
 def offsets(
@@ -73,8 +55,8 @@ def with_items(
         texts = corpus.word_ids(some[:QUERIES]).renumber(word_ids)
         sample, asked = unit(stored(some)), member.from_centre(texts.keep(texts.positions < 48))
         member = replace(member, whitening=_whitening(sample, asked, categories))
-    parts = (Directions.of(member.whitened(stored(rows))) for rows in corpus.runs())
-    return replace(member, items=Directions.concatenate([member.items, *parts]), encoded=encoded)
+    parts = (member.whitened(stored(rows)) for rows in corpus.runs())
+    return replace(member, items=member.items.then(parts, len(corpus)), encoded=encoded)
 
 
 def _whitening(

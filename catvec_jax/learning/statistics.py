@@ -100,5 +100,4 @@ class Bayes:
 
 def _membership(truth: Ragged, weights: Float[np.ndarray, " rows"], size: int) -> sparse.csr_array:
     """Categories by rows."""
-    index = truth.values, truth.offsets.astype(np.int32)
-    return sparse.csr_array((weights[truth.rows], *index), (len(truth), size)).T.tocsr()
+    return truth.matrix(size, weights[truth.rows]).T.tocsr()

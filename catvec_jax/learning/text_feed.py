@@ -2,32 +2,42 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from jaxtyping import Int
 
 from catvec_jax import core
 from catvec_jax.data.features import bag_of_words
-from catvec_jax.data.ragged import Ragged, round_up
+from catvec_jax.data.ragged import Ragged, batches_of
 from catvec_jax.data.spill import Shards
 from catvec_jax.data.strips import Strips, cheapest, choose_widths, cut_bags, cut_windows
 from catvec_jax.learning.feeds import Block, Rows, block_steps, stack
+from catvec_jax.settings import DBOW
 
 COMPILE_SLOTS = 8_000_000
-"""Compiling a step takes as long as this many slots of DBOW with negative sampling."""
+"""Compiling a step takes as long as this many slots of DBOW with negative sampling, in one lane."""
 
 
 def halo(config: core.Config) -> int:
     """The context that a model needs around a word. With none, the order of words is free."""
-    return 0 if config.model in ("ev-dbow", "cv-dbow") else config.window
+    return 0 if config.model in DBOW else config.window
 
 
-def cut(texts: Ragged, width: int, config: core.Config, merge: bool = True) -> Strips:
-    """With `merge`, a word that a DBOW text repeats takes one slot, with its count as weight."""
-    if halo(config) or not merge:
-        return cut_windows(texts, width, halo(config), core.PAD)
-    return cut_bags(bag_of_words(texts, int(texts.values.max(initial=0)) + 1), width, core.PAD)
+class Cutter:
+    """Texts as a model's strips hold them."""
+
+    def __init__(self, texts: Ragged, config: core.Config, merge: bool = True) -> None:
+        """With `merge`, a word that a DBOW text repeats takes one slot, weighted by its count."""
+        self._texts, self._halo, self._bags = texts, halo(config), None
+        self.lengths = texts.lengths
+        if merge and not self._halo:
+            self._bags = bag_of_words(texts, int(texts.values.max(initial=0)) + 1)
+            self.lengths = np.diff(self._bags.indptr)
+
+    def cut(self, rows: Int[np.ndarray, " rows"], width: int) -> Strips:
+        if self._bags is None:
+            return cut_windows(self._texts.take(rows), width, self._halo, core.PAD)
+        return cut_bags(self._bags[rows], width, core.PAD)
 
 
 class TextFeed:
@@ -42,72 +52,87 @@ class TextFeed:
         slots: int,
         epochs: int,
         gentle: bool = False,
+        lanes: int = 1,
     ) -> None:
         """`gentle` strips are narrow and merge no words, so that plain SGD takes small steps."""
+        self.lanes = lanes
         self._rows, self._slots, self._shards = rows, slots, Shards()
         self._slots_per_row = max(int(rows.categories.lengths.max()), 1)
-        self._config, self._tree, self._total = config, tree, 0
+        self._config, self._total, self._word_tiles = config, 0, np.zeros(0, int)
+        if tree is not None:
+            tiles = core.path_tiles(np.asarray(tree.nodes), config.dense_nodes)
+            self._word_tiles = np.asarray(tiles, np.int32)
         self._widths: list[int] = []
         for index, texts in shards:
-            lengths = texts.lengths
-            if not gentle and not halo(config):
-                lengths = np.diff(bag_of_words(texts, int(texts.values.max(initial=0)) + 1).indptr)
+            cutter = Cutter(texts, config, not gentle)
             if not self._widths:
-                passes = epochs * len(rows.entity) / len(index)
-                slower = (3 if halo(config) else 1) * (1 if tree is None else 3)
+                passes = epochs * len(rows.entity) / len(index) / lanes
+                slower = (2.5 if halo(config) else 1) * (1 if tree is None else 2)
                 price, widest = COMPILE_SLOTS / slower / passes, 8 if gentle else 64
-                self._widths = choose_widths(lengths, halo(config), price, widest)
-            choice, arrays = cheapest(lengths, self._widths, halo(config)), []
+                self._widths = choose_widths(cutter.lengths, halo(config), price, widest)
+            choice, arrays = cheapest(cutter.lengths, self._widths, halo(config)), []
             for number, width in enumerate(self._widths):
                 chosen = np.flatnonzero(choice == number)
-                strips = cut(texts.take(chosen), width, config, not gentle)
-                arrays += [strips.ids, strips.weights, index[chosen][strips.text].astype(np.int32)]
-                self._total += strips.ids.size
+                ids, weights, text = cutter.cut(chosen, width)
+                arrays += [ids, weights, index[chosen][text].astype(np.int32)]
+                self._total += ids.size
             self._shards.append(*arrays)
-        self._configs = [self._configure(ids) for ids in self._shards[0][::3]]
+        self._configs = list(map(self._configure, self._by_width(0)))
 
     def blocks(self, rng: np.random.Generator) -> Iterator[Block]:
+        size = block_steps(self._slots)
         for shard in rng.permutation(len(self._shards)):
-            arrays, parts = self._shards[shard], []
-            for number, width in enumerate(self._widths):
-                order = rng.permutation(len(arrays[3 * number]))
-                size = block_steps(self._slots) * self._strips(width)
-                parts += [(number, order[at : at + size]) for at in range(0, len(order), size)]
+            parts = []
+            for strips, config in zip(self._by_width(shard), self._configs, strict=True):
+                order = rng.permutation(len(strips.ids))
+                lane = self._rows.entity[strips.text[order]] % self.lanes
+                lanes = [self._steps(strips, order[lane == n], config) for n in range(self.lanes)]
+                for at in range(0, max(map(len, lanes)), size):
+                    places = [stack(steps[at : at + size], (size,), -1) for steps in lanes]
+                    parts.append((strips, places, config))
             for part in rng.permutation(len(parts)):
-                number, order = parts[part]
-                ids, weights, row = (a.take(order, axis=0) for a in arrays[3 * number :][:3])
-                yield self._block(ids, weights, row, self._configs[number])
+                strips, places, config = parts[part]
+                slots = (np.stack(places) >= 0).sum(-1) * strips.ids.shape[1]
+                yield Block([self._chunks(strips, p) for p in places], slots / self._total, config)
 
-    def _strips(self, width: int) -> int:
-        groups = self._groups()
-        return -(-self._slots // (width * groups)) * groups
+    def _by_width(self, shard: int) -> list[Strips]:
+        arrays = self._shards[shard]
+        return [Strips(*arrays[at : at + 3]) for at in range(0, len(arrays), 3)]
 
-    def _groups(self) -> int:
-        return self._config.shared[0] if self._config.shared else 1
+    def _strips_in_step(self, strips: Strips) -> int:
+        groups = self._config.shared[0] if self._config.shared else 1
+        return -(-self._slots // (strips.ids.shape[1] * groups)) * groups
 
-    def _configure(self, ids: Int[np.ndarray, "strips width"]) -> core.Config:
-        """Under hierarchical softmax, leave room for all but the rarest batch of paths."""
-        if self._tree is None:
+    def _tiles_of(self, strips: Strips) -> Int[np.ndarray, " strips"]:
+        return self._word_tiles.take(strips.ids, mode="clip").sum(1, where=strips.weights > 0)
+
+    def _configure(self, strips: Strips) -> core.Config:
+        """Under hierarchical softmax, a step has room for average paths, or any one strip's."""
+        if not len(self._word_tiles):
             return self._config
-        self._tiles = np.append(
-            core.path_tiles(np.asarray(self._tree.nodes), self._config.dense_nodes), 0
-        )
-        tiles, strips = self._tiles.take(ids, mode="clip").sum(1), self._strips(ids.shape[1])
-        room = tiles.mean() * strips + 5 * tiles.std() * strips**0.5 if len(ids) else 0
-        return replace(self._config, tiles=int(room) // 32 * 32 + 32)
+        mean = self._tiles_of(strips).sum() / max(len(strips.ids), 1)
+        most = self._word_tiles.max() * strips.ids.shape[1]
+        room = max(mean * self._strips_in_step(strips), most)
+        return replace(self._config, tiles=int(room) // 16 * 16 + 16)
 
-    def _block(self, ids: Any, weights: Any, row: Any, config: core.Config) -> Block:
-        shape = block_steps(self._slots), self._strips(ids.shape[1])
-        categories = self._rows.categories.take(row).padded(self._slots_per_row, core.PAD)
-        chunks = core.Chunk(
-            stack(ids, shape, core.PAD),
-            stack(weights, shape, 0),
-            stack(self._rows.entity[row], shape, core.PAD),
-            stack(categories, shape, core.PAD),
-            stack(self._rows.importance[row], shape, 0),
+    def _steps(
+        self, strips: Strips, order: Int[np.ndarray, " some"], config: core.Config
+    ) -> Int[np.ndarray, "steps strips"]:
+        """The strips of each step, and -1 in its spare places. Long paths end a step early."""
+        count = self._strips_in_step(strips)
+        if config.tiles is None:
+            return stack(order, (-(-len(order) // count), count), -1)
+        cuts = batches_of(self._tiles_of(strips)[order], config.tiles, count)
+        return Ragged(order, cuts).padded(count, -1)
+
+    def _chunks(self, strips: Strips, places: Int[np.ndarray, "steps strips"]) -> core.Chunk:
+        ids, weights, row = (array.take(places, axis=0) for array in strips)
+        categories = self._rows.categories.take(row.ravel()).padded(self._slots_per_row, core.PAD)
+        categories, entity = (
+            categories.reshape(*row.shape, -1),
+            self._rows.entity[row] // self.lanes,
         )
-        if config.tiles:
-            needed = int(self._tiles.take(np.asarray(chunks.words), mode="clip").sum((1, 2)).max())
-            config = config if needed <= config.tiles else replace(config, tiles=round_up(needed))
-        strips = np.clip(len(ids) - np.arange(shape[0]) * shape[1], 0, shape[1])
-        return Block(chunks, strips * ids.shape[1] / self._total, config)
+        importance, spare = self._rows.importance[row], places < 0
+        ids[spare], entity[spare], categories[spare] = core.PAD, core.PAD, core.PAD
+        weights[spare], importance[spare] = 0, 0
+        return core.Chunk(ids, weights, entity, categories, importance)

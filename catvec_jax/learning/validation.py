@@ -13,7 +13,7 @@ from catvec_jax.learning.learn import Teacher
 from catvec_jax.learning.lesson import Labelled
 from catvec_jax.model import Model
 from catvec_jax.ranking import Rule, classifiers
-from catvec_jax.settings import Settings
+from catvec_jax.settings import DBOW, Settings
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def train_validated(teacher: Teacher, empty: Model, corpus: Corpus) -> Model:
         models = teacher.teach(
             empty, corpus.take(rest), f"fold {number}", sources, labelled, epochs
         )
-        epochs = max((member.epochs for member in classifiers(models[0].members)), default=None)
+        epochs = settled_epochs(models[0])
         ranked = (model.rankings(labelled.texts, rules) for model in models)
         results.append([HeldOut(ranking, labelled.truth) for some in ranked for ranking in some])
     best, held_out = HeldOut.best(results, smooth=epochs is not None)
@@ -79,33 +79,9 @@ def update_validated(
     return replace(updated, calibration=Calibration.fit(mixed, updated.several))
 
 
-def cross_validate(
-    teacher: Teacher, empty: Model, corpus: Corpus, count: int
-) -> tuple[Int[np.ndarray, " rows"], HeldOut | None, Int[np.ndarray, " rows"]]:
-    """Rank every row by a model that saw neither it nor its near-duplicates.
-
-    Returns the rows, their rankings, and how many rows of each one's category that model saw.
-    """
-    groups = group_rows(corpus.bands, corpus.entities)
-    truth = corpus.category_ids(empty.categories)
-    rows, parts, support, epochs = [np.zeros(0, int)], [], [np.zeros(0, int)], None
-    for number, held in enumerate(folds(groups, 1 / count, count, teacher.settings.seed), 1):
-        rest = corpus.take(np.setdiff1d(np.arange(len(corpus)), held))
-        if not len(rest.categories.values):
-            continue
-        some = held_out_rows(corpus, held, empty) if truth.lengths[held].any() else None
-        model = teacher.teach(empty, rest, f"fold {number}", held_out=some, epochs=epochs)[0]
-        epochs = max((member.epochs for member in classifiers(model.members)), default=None)
-        for part in np.array_split(held, -(-len(held) // (2 * MOST))):
-            own = truth.take(part)
-            rows.append(part)
-            parts.append(HeldOut(model.rank(corpus.texts(part)), own))
-            support.append(np.bincount(own.rows, model.categories.counts[own.values], len(part)))
-    return (
-        np.concatenate(rows),
-        HeldOut.concatenate(parts) if parts else None,
-        np.concatenate(support),
-    )
+def settled_epochs(model: Model) -> int | None:
+    """Where early stopping ended the classifier's training, if there is one."""
+    return max((member.epochs for member in classifiers(model.members)), default=None)
 
 
 def plan_folds(
@@ -144,6 +120,6 @@ def _options(settings: Settings) -> tuple[tuple[bool, ...], list[Rule]]:
     rules = Rule.options("classifier" in models, settings.neighbours)
     if "classifier" in models:
         return (True,), rules
-    if settings.neighbours == 1 or not {"cv-dbow", "ev-dbow"} & set(models):
+    if settings.neighbours == 1 or not set(DBOW) & set(models):
         return (False,), rules
     return (True, False), rules

@@ -1,6 +1,6 @@
 """Training the thesis's models, from nothing or from where they stand."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -9,23 +9,41 @@ from catvec_jax import core
 from catvec_jax.data.features import idf
 from catvec_jax.data.vocabulary import Vocabulary
 from catvec_jax.errors import CatvecError
-from catvec_jax.learning import devices, space
+from catvec_jax.learning import devices, lanes, space, vector_plan
 from catvec_jax.learning.feeds import Rows
+from catvec_jax.learning.finite import halve
+from catvec_jax.learning.job import Job, state_shapes
 from catvec_jax.learning.lesson import Lesson
-from catvec_jax.learning.loop import Job, Shape, fit, halve, state_shapes
+from catvec_jax.learning.loop import fit
 from catvec_jax.learning.text_feed import TextFeed, halo
 from catvec_jax.members.base import Directions
 from catvec_jax.members.vectors import VectorModel
 from catvec_jax.settings import Custom
 
-RATES = {
-    "dbow": {"row-adagrad": 0.7, "adagrad": 0.08, "adam": 0.015, "sgd": 0.05},
-    "ev-dbow-neg": {"row-adagrad": 0.7, "adagrad": 0.08, "adam": 0.015, "sgd": 0.1},
-    "windowed": {"row-adagrad": 1.5, "adagrad": 0.15, "adam": 0.015, "sgd": 0.07},
-    "windowed-hs": {"row-adagrad": 1.5, "adagrad": 0.1, "adam": 0.015, "sgd": 0.15},
-}
 ITERATIONS, DRAWS, FIT_RATE = 20, 32, 4.0
 """The iterated fit's steps, its negatives in each, and its rate."""
+
+
+class _Trained(NamedTuple):
+    """A member's tables at their full size and precision, and what their rows stand for."""
+
+    tables: dict[str, Float[np.ndarray, "_rows _dim"]]
+    config: core.Config
+    vocabulary: Vocabulary
+    entities: list[str]
+    rows: Rows
+    tree: core.Tree | None
+    epochs: int
+    losses: list[float]
+
+    def vectors(self, rows: Int[np.ndarray, " rows"]) -> Float[np.ndarray, "rows dim"]:
+        """Entity plus category, as the thesis stores them."""
+        own = self.tables["entity"].take(self.rows.entity[rows], axis=0)
+        if "category" not in self.tables:
+            return own
+        named, table = self.rows.categories.take(rows), self.tables["category"]
+        mean = named.matrix(len(table), 1 / named.lengths[named.rows]) @ table
+        return np.hstack([own, mean]) if self.config.pooling == "concat" else own + mean
 
 
 def learn_vectors(
@@ -36,106 +54,112 @@ def learn_vectors(
     Rows that were trained before are frozen, so the stored vectors of old items stay true.
     Only a known entity's row goes on learning.
     """
-    settings, corpus, mesh = lesson.settings, lesson.corpus, lesson.stage.mesh
+    trained = _train(recipe, before, lesson, number)
+    member = _member(recipe, before, lesson, trained)
+    wanted = [before.encoded] if before else lesson.sources
+    sources = [member.encoded or (source and "offsets" in member.tables) for source in wanted]
+    if all(sources):
+        trained.tables.clear()  # a row for every entity, which encoding has no use for
+    devices.release_memory()
+    whiten = not before and not lesson.beside_classifier
+    variants = {
+        source: space.with_items(member, lesson.corpus, trained.vectors, source, whiten)
+        for source in set(sources)
+    }
+    return [variants[source] for source in sources], trained.losses
+
+
+def _train(recipe: Custom, before: VectorModel | None, lesson: Lesson, number: int) -> _Trained:
+    settings, corpus = lesson.settings, lesson.corpus
     vocabulary, given = _vocabulary(before, lesson)
-    word_ids, known = vocabulary.ids(corpus.words), len(before.vocabulary) if before else 0
-    entity, names = _entities(before, lesson)
+    word_ids, (entity, names) = vocabulary.ids(corpus.words), _entities(before, lesson)
     tokens = max(int(lesson.word_counts[word_ids >= 0].sum()), 1)
-    slots = settings.batch_size or _batch_size(tokens, recipe, settings.optimizer)
-    config = _config(recipe, lesson, slots)
-    rows = (len(vocabulary), int(entity.max(initial=len(names))) + 1, len(lesson.categories))
-    sizes = core.Sizes(*(devices.capacity(count, mesh) for count in rows))
-    kind = ("windowed-hs" if recipe.output == "hs" else "windowed") if halo(config) else "dbow"
-    rates = RATES.get(recipe.name, RATES[kind])
-    # DM moves an entity so little that a random start would stay as noise in its vector.
-    zeroed = ("entity",) if recipe.model in ("ev-dm", "cv-dm") else ()
-    shape = Shape(config, sizes, lesson.optimizer(rates), zeroed=zeroed)
-    tables = state_shapes(shape).params
-    devices.require_memory(
-        devices.size_of(state_shapes(shape)) + len(corpus) * settings.dim * 2,
-        mesh,
-        f"{recipe.name}'s {rows[0]:,} words and {rows[1]:,} entities at {config.dim} dimensions",
-    )
+    slots = vector_plan.batch_size(recipe, lesson, tokens)
+    entities = int(entity.max(initial=len(names))) + 1
+    used = core.Sizes(len(vocabulary), entities, len(lesson.categories))
+    shape = vector_plan.shape(recipe, lesson, used, slots)
+    shapes, count = state_shapes(shape), vector_plan.lane_count(recipe, lesson, shape, tokens)
+    needed = devices.size_of(shapes) + (count - 1) * lanes.extra_bytes(shapes)
+    what = f"{used.words:,} words and {entities:,} entities at {settings.dim} dimensions"
+    stored = len(corpus) * settings.dim * 2
+    devices.require_memory(needed + stored, lesson.stage.mesh, f"{recipe.name}'s {what}")
 
     tree = _tree(before, vocabulary) if recipe.output == "hs" else None
-    counts = np.pad(vocabulary.counts, (0, sizes.words - len(vocabulary)))
-    noise = core.make_noise(counts, settings.subsample, tree and _padded(tree, sizes.words))
-    start, frozen = _starting_rows(before, given, tables, lesson)
-    epochs = settings.epochs or (before.epochs if before else _epochs(tokens, lesson))
+    counts = np.pad(vocabulary.counts, (0, shape.sizes.words - used.words))
+    noise = core.make_noise(counts, settings.subsample, tree and _padded(tree, shape.sizes.words))
+    start, frozen = _starting_rows(before, given, shapes.params, lesson)
+    epochs = settings.epochs or (before.epochs if before else vector_plan.epochs(lesson, tokens))
     categories = lesson.items.categories.take(np.arange(lesson.known, len(lesson.items)))
-    feed = TextFeed(
-        ((rows, corpus.word_ids(rows).renumber(word_ids)) for rows in corpus.shards),
-        Rows(entity, categories, lesson.importance()[lesson.known :]),
-        config,
-        noise.tree,
-        slots,
-        epochs,
-        gentle=settings.optimizer == "sgd",
-    )
+    rows = Rows(entity, categories, lesson.importance()[lesson.known :])
+    shards = ((some, corpus.word_ids(some).renumber(word_ids)) for some in corpus.shards)
+    gentle = settings.optimizer == "sgd"
+    feed = TextFeed(shards, rows, shape.config, noise.tree, slots, epochs, gentle, count)
     job = Job(
         recipe.name, shape, feed, noise, epochs, settings.seed, start=start, frozen_rows=frozen
     )
-    fitted = fit(job, lesson.stage, number)
-    del job, feed
+    tables, _, losses = fit(job, lesson.stage, number)
+    return _Trained(tables, shape.config, vocabulary, names, rows, tree, epochs, losses)
 
-    def trained(rows: Int[np.ndarray, " rows"]) -> Float[np.ndarray, "rows dim"]:
-        return space.trained_vectors(
-            fitted.tables, entity[rows], categories.take(rows), config.pooling
-        )
 
-    used = {"word": rows[0], "output": rows[0], "entity": len(names), "category": rows[2]}
-    kept = {name: halve(recipe.name, table[: used[name]]) for name, table in fitted.tables.items()}
-    if before and tree and rows[0] > known:
+def _member(
+    recipe: Custom, before: VectorModel | None, lesson: Lesson, trained: _Trained
+) -> VectorModel:
+    """All of the member but the items that the lesson adds."""
+    config, vocabulary, tree = trained.config, trained.vocabulary, trained.tree
+    words, known = len(vocabulary), len(before.vocabulary) if before else 0
+    used = {"entity": len(trained.entities), "category": len(lesson.categories)}
+    kept = {
+        name: halve(recipe.name, table[: used.get(name, words)])
+        for name, table in trained.tables.items()
+    }
+    if before and tree and words > known:
         # The grafted root is on every old word's path too, and would move every old text's vector.
-        kept["output"][rows[0] - 2] = 0
-    if before:
-        centre = before.centre
-    elif "entity" in kept:
-        centre = np.sum([trained(part).sum(0) for part in corpus.runs()], axis=0) / np.float32(
-            len(corpus)
-        )
-    else:
-        centre = (counts / counts.sum()).astype(np.float32) @ fitted.tables["word"]
+        kept["output"][words - 2] = 0
+    centre = before.centre if before else _centre(trained, lesson)
     if not halo(config) and isinstance(recipe.output, str):
-        offsets = space.offsets(fitted.tables, centre, counts, noise.tree, config)
-        kept["offsets"] = halve(recipe.name, offsets[: rows[0]])
+        rows = len(trained.tables["output"])
+        counts = np.pad(vocabulary.counts, (0, rows - words))
+        offsets = space.offsets(
+            trained.tables, centre, counts, tree and _padded(tree, rows), config
+        )
+        kept["offsets"] = halve(recipe.name, offsets[:words])
         kept["offsets"][:known] = before.tables["offsets"] if before else 0
     new_idf = idf(np.minimum(vocabulary.counts[known:], len(lesson.items)), len(lesson.items))
     chances = core.noise_probabilities(vocabulary.counts)
-    draws = np.random.default_rng(settings.seed).choice(rows[0], (ITERATIONS, DRAWS), p=chances)
-    model, output = (
-        part if isinstance(part, str) else "custom" for part in (recipe.model, recipe.output)
+    draws = np.random.default_rng(lesson.settings.seed).choice(
+        words, (ITERATIONS, DRAWS), p=chances
     )
-    member = VectorModel(
-        recipe.name,
-        model,
-        output,
-        config.pooling,
-        config.window,
-        config.empty_windows,
-        config.negatives,
-        epochs,
-        vocabulary,
-        np.append(before.idf, new_idf) if before else new_idf,
-        kept,
-        names,
-        {"nodes": np.asarray(tree.nodes), "signs": np.asarray(tree.signs)} if tree else {},
-        before.draws if before else draws.astype(np.int32),
-        FIT_RATE,
-        centre,
-        before.whitening if before else None,
-        before.items if before else Directions.of(np.zeros((0, len(centre)))),
+    return VectorModel(
+        name=recipe.name,
+        model=recipe.model if isinstance(recipe.model, str) else "custom",
+        output=recipe.output if isinstance(recipe.output, str) else "custom",
+        pooling=config.pooling,
+        window=config.window,
+        empty_windows=config.empty_windows,
+        negatives=config.negatives,
+        epochs=trained.epochs,
+        vocabulary=vocabulary,
+        idf=np.append(before.idf, new_idf) if before else new_idf,
+        tables=kept,
+        entities=trained.entities,
+        tree={"nodes": np.asarray(tree.nodes), "signs": np.asarray(tree.signs)} if tree else {},
+        draws=before.draws if before else draws.astype(np.int32),
+        fit_rate=FIT_RATE,
+        centre=centre,
+        whitening=before.whitening if before else None,
+        items=before.items if before else Directions.none(len(centre)),
         encoded="entity" not in kept,
         custom=recipe,
     )
 
-    wanted = [before.encoded] if before else lesson.sources
-    sources = [member.encoded or (source and "offsets" in kept) for source in wanted]
-    whiten = not before and not lesson.beside_classifier
-    variants = {
-        source: space.with_items(member, corpus, trained, source, whiten) for source in set(sources)
-    }
-    return [variants[source] for source in sources], fitted.losses
+
+def _centre(trained: _Trained, lesson: Lesson) -> Float[np.ndarray, " dim"]:
+    """The mean vector of the training rows, or of their words."""
+    if "entity" in trained.tables:
+        sums = [trained.vectors(rows).sum(0) for rows in lesson.corpus.runs()]
+        return np.sum(sums, axis=0) / np.float32(len(lesson.corpus))
+    counts = trained.vocabulary.counts
+    return (counts / counts.sum()).astype(np.float32) @ trained.tables["word"][: len(counts)]
 
 
 def _vocabulary(before: VectorModel | None, lesson: Lesson) -> tuple[Vocabulary, np.ndarray | None]:
@@ -173,45 +197,6 @@ def _entities(
     index = {name: number for number, name in enumerate(names)}
     ids = [index.setdefault(corpus.entity_names[i], len(index)) for i in present.tolist()]
     return np.array(ids, np.int32)[place], list(index)
-
-
-def _config(recipe: Custom, lesson: Lesson, slots: int) -> core.Config:
-    settings, dbow = lesson.settings, recipe.model in ("ev-dbow", "cv-dbow")
-    pooling: Any = settings.pooling or ("sum" if dbow else "mean")
-    shared = (max(slots // 1600, 1), 32) if dbow else (max(slots // 256, 1), 16)
-    if settings.optimizer == "sgd":
-        shared = (max(slots // 32, 1), 16)
-    return core.Config(
-        recipe.model,
-        recipe.output,
-        settings.dim,
-        pooling,
-        settings.window,
-        settings.shrink_windows,
-        settings.shrink_windows and recipe.model in ("ev-dm", "cv-dm"),
-        settings.negatives,
-        shared if settings.shared_negatives else None,
-        dense_nodes=(512 if lesson.corpus.lengths.mean() > 50 else 128) if dbow else 32,
-    )
-
-
-def _batch_size(tokens: int, recipe: Custom, optimizer: Any) -> int:
-    """Slots a step: what fits a core's cache or fills an accelerator, and many steps an epoch.
-
-    Plain SGD adds up the gradients of a repeated word unscaled, so it needs small steps.
-    """
-    most = 512 if recipe.output == "hs" else 1600 if "dbow" in recipe.name else 1024
-    if optimizer == "sgd":
-        most = 128
-    elif not devices.on_cpu():
-        most = max(most, min(2**17, 2 ** int(np.log2(tokens)) // 64))
-    return max(64, min(most, 2 ** int(np.log2(tokens)) // 16))
-
-
-def _epochs(tokens: int, lesson: Lesson) -> int:
-    """A budget of words."""
-    budget, least, most = (6e6, 1, 12) if lesson.beside_classifier else (40e6, 5, 50)
-    return int(np.clip(round(budget / tokens), least, most))
 
 
 def _tree(before: VectorModel | None, vocabulary: Vocabulary) -> core.Tree:

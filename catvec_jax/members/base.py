@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -34,6 +34,8 @@ class Items:
         )
 
     def then(self, more: Items) -> Items:
+        if not len(self):
+            return more
         return Items(
             np.concatenate([self.ids, more.ids]),
             np.concatenate([self.entities, more.entities]),
@@ -60,20 +62,21 @@ class Directions:
     scales: Float[np.ndarray, " rows"]
 
     @classmethod
-    def of(cls, vectors: Float[np.ndarray, "rows dim"]) -> Directions:
-        parts = []
-        for start in range(0, max(len(vectors), 1), _BLOCK):
-            part = vectors[start : start + _BLOCK].astype(np.float32)
-            part *= 127 / np.maximum(np.abs(part).max(1, keepdims=True), 1e-30)
-            np.rint(part, out=part)
-            parts.append(cls(part.astype(np.int8), _inverse_lengths(part)))
-        return cls.concatenate(parts)
+    def none(cls, dim: int) -> Directions:
+        return cls(np.zeros((0, dim), np.int8), np.zeros(0, np.float32))
 
-    @classmethod
-    def concatenate(cls, parts: Sequence[Directions]) -> Directions:
-        return cls(
-            np.concatenate([p.codes for p in parts]), np.concatenate([p.scales for p in parts])
-        )
+    def then(self, parts: Iterable[Float[np.ndarray, "_rows dim"]], rows: int) -> Directions:
+        """These, and the directions of `rows` more vectors, which come a part at a time."""
+        start, dim = self.codes.shape
+        codes, scales = np.empty((start + rows, dim), np.int8), np.empty(start + rows, np.float32)
+        codes[:start], scales[:start] = self.codes, self.scales
+        for vectors in parts:
+            for block in np.array_split(vectors, len(vectors) // _BLOCK + 1):
+                part, place = block.astype(np.float32), slice(start, start + len(block))
+                part *= 127 / np.maximum(np.abs(part).max(1, keepdims=True), 1e-30)
+                np.rint(part, out=part)
+                codes[place], scales[place], start = part, _inverse_lengths(part), place.stop
+        return Directions(codes, scales)
 
     def take(self, rows: Int[np.ndarray, " rows"]) -> Directions:
         return Directions(self.codes.take(rows, axis=0), self.scales[rows])

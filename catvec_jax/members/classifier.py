@@ -29,8 +29,7 @@ class Replay:
         return cls(items, features, bags.data.astype(np.float16))
 
     def bags(self, features: int) -> sparse.csr_array:
-        data = self.values.astype(np.float32), self.features.values, self.features.offsets
-        return sparse.csr_array(data, (len(self.items), features))
+        return self.features.matrix(features, self.values)
 
 
 @dataclass(frozen=True, repr=False)

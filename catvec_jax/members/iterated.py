@@ -11,7 +11,7 @@ from jaxtyping import Float
 from catvec_jax import core
 from catvec_jax.data.ragged import Ragged, batches_of, round_up
 from catvec_jax.data.strips import strip_counts
-from catvec_jax.learning.text_feed import cut, halo
+from catvec_jax.learning.text_feed import Cutter, halo
 from catvec_jax.members.vectors import VectorModel
 
 _infer = jax.jit(core.infer, static_argnames=("config", "texts"))
@@ -38,7 +38,7 @@ def iterated_fit(member: VectorModel, texts: Ragged) -> Float[np.ndarray, "texts
     """Fit a vector to each text of word ids."""
     config = core_config(member)
     params, tree = _tables(member)
-    context = halo(config)
+    context, cutter = halo(config), Cutter(texts, config)
     vectors = np.zeros((len(texts), len(member.centre)), np.float32)
     narrow = texts.lengths <= 10
     for width, rows in ((10, narrow & (texts.lengths > 0)), (max(32, 4 * context), ~narrow)):
@@ -47,7 +47,7 @@ def iterated_fit(member: VectorModel, texts: Ragged) -> Float[np.ndarray, "texts
         cuts = batches_of(strip_counts(texts.lengths[index], width, context), size, size)
         fitted = []
         for batch in np.split(index, cuts[1:-1]) if len(index) else ():
-            ids, weights, text = cut(texts.take(batch), width, config)
+            ids, weights, text = cutter.cut(batch, width)
             spare = round_up(len(text), size) - len(text)
             chunk = core.Chunk(
                 np.pad(ids, ((0, spare), (0, 0)), constant_values=core.PAD),

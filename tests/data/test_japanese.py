@@ -44,7 +44,7 @@ def test_much_text_is_shared_among_workers_that_then_end(monkeypatch):
     runs = [RUN * n for n in range(1, 9)]
     alone = segment(runs, "nagisa")
     before = psutil.Process().children()
-    monkeypatch.setattr(nagisa_pool, "_cores", lambda: 2)
+    monkeypatch.setattr(nagisa_pool, "CORES", 2)
     monkeypatch.setattr(nagisa_pool, "_SHARE", 10)
     monkeypatch.setattr(nagisa_pool, "_REQUEST", 30)
     assert segment(runs, "nagisa") == alone

@@ -140,6 +140,14 @@ def test_no_cell_is_lost_to_odd_headers_or_rows(read, caplog):
     assert "line 2 has 5 cells" in caplog.text
 
 
+@pytest.mark.parametrize("header", ["text,category", '"text","category"'])
+def test_files_joined_end_to_end_have_one_header(tmp_path, caplog, header):
+    (tmp_path / "all.csv").write_bytes(f"\ufeff{header}\ntext,a\npan,category\n".encode() * 2)
+    (table,) = read_tables(tmp_path / "all.csv", ["text"])
+    assert table.columns == {"text": ["text", "pan"] * 2, "category": ["a", "category"] * 2}
+    assert "line 4 repeats the header" in caplog.text
+
+
 def test_one_column_keeps_its_commas(read):
     assert read('text\npan, large\n"pot, small"\n')[0].columns == {
         "text": ["pan, large", "pot, small"]

@@ -91,6 +91,7 @@ def test_killed_and_interrupted_commands_resume(tmp_path):
     assert "epoch 1:" not in first
     assert "--resume" in said
     assert "Traceback" not in said
+    (tmp_path / "resumed.checkpoint" / ".0123456789ab.partial.safetensors").write_bytes(b"half")
     subprocess.run(resumed, check=True, capture_output=True)
     models = ((tmp_path / name / "model.json").read_bytes() for name in ("whole", "resumed"))
     assert next(models) == next(models)

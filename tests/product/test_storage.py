@@ -1,5 +1,6 @@
 import errno
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -90,3 +91,14 @@ def test_every_released_format_opens_whole(version):
     )
     np.testing.assert_allclose(model.embed(expected["texts"]), expected["vectors"], atol=0.01)
     assert model.update(["quite new words"], ["New"]).predict("new words")[0].category == "New"
+
+
+def test_a_released_checkpoint_resumes(tmp_path):
+    """Never regenerate this file either. It was saved late in the eleventh epoch."""
+    epochs, folder = [], shutil.copytree(RELEASED / "checkpoint-1", tmp_path / "checkpoints")
+    control = catvec_jax.Control(on_epoch=epochs.append, checkpoints=folder, resume=True)
+    options = {"model": "cv-dbow-neg", "dim": 8, "epochs": 12, "validation": 0}
+    model = catvec_jax.train(TEXTS, LABELS, control=control, **options)
+    assert [epoch.epoch for epoch in epochs] == [11, 12]
+    assert model.history[0][-1] == pytest.approx(model.history[0][9], rel=0.03)
+    assert model.evaluate(*planted(80, seed=1)).accuracy > 0.9

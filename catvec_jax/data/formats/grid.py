@@ -1,5 +1,6 @@
 """Rows of cells under a header, as in CSV files and spreadsheets."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import compress, zip_longest
@@ -8,6 +9,8 @@ from typing import Any
 from catvec_jax.data import limits
 from catvec_jax.data.table import Table, fold, free_names
 from catvec_jax.errors import CatvecError
+
+log = logging.getLogger(__name__)
 
 HEADER_ROWS = 100
 """How far down a header is looked for."""
@@ -63,9 +66,22 @@ def no_rows(header: Sequence[Any], source: str) -> Table:
 def from_rows(
     header: Sequence[Any], rows: list[list[Any]], numbers: Sequence[int], source: str, unit: str
 ) -> Iterator[Table]:
-    """Tables of the rows that are not blank. Short rows are padded, and long ones kept whole."""
-    if not all(rows) or not all(is_filled(c) for c in {row[0] for row in rows}):
+    """Tables of the rows that hold data. Short rows are padded, and long ones kept whole."""
+    firsts = {row[0] if row else "" for row in rows}
+    if not all(map(is_filled, firsts)):
         keep = [any(map(is_filled, row)) for row in rows]
+        rows, numbers = list(compress(rows, keep)), list(compress(numbers, keep))
+    # A second file's byte-order mark ends up in its first cell, and keeps the quotes there.
+    titles = (
+        {form.format(header[0]) for form in ("{}", "\ufeff{}", '\ufeff"{}"')}
+        if header[1:]
+        else set()
+    )
+    if titles & firsts:
+        keep = [row[0] not in titles or row[1:] != header[1:] for row in rows]
+        if not all(keep):
+            place = f"{source}, {unit} {numbers[keep.index(False)]}"
+            log.warning("%s repeats the header, as where files were joined. It is skipped.", place)
         rows, numbers = list(compress(rows, keep)), list(compress(numbers, keep))
     if not rows:
         return

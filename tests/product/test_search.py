@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from catvec_jax import ranking
+from catvec_jax import search
 from catvec_jax.members.base import Directions, unit
 
 
@@ -11,7 +11,7 @@ from catvec_jax.members.base import Directions, unit
 def test_every_size_of_search_is_exact(queries, items):
     rng = np.random.default_rng(0)
     asked, stored = (unit(rng.normal(size=(count, 8))) for count in (queries, items))
-    cosines, found = ranking.nearest(asked, stored, 5)
+    cosines, found = search.nearest(asked, stored, 5)
     scores = asked[:20] @ stored.T
     np.testing.assert_array_equal(found[:20], np.argsort(-scores)[:, :5])
     np.testing.assert_allclose(cosines[:20], -np.sort(-scores)[:, :5], atol=1e-5)
@@ -19,5 +19,5 @@ def test_every_size_of_search_is_exact(queries, items):
 
 def test_a_byte_a_dimension_keeps_cosines():
     vectors = unit(np.random.default_rng(0).normal(size=(200, 128)))
-    kept = Directions.of(vectors).vectors(np.arange(200))
+    kept = Directions.none(128).then([vectors[:50], vectors[50:]], 200).vectors(np.arange(200))
     assert 0 < np.abs(kept @ vectors.T - vectors @ vectors.T).max() < 0.004
