@@ -7,7 +7,7 @@ import sys
 import typer
 
 from catvec_jax.cli import analyse, conform, judge, learn, use
-from catvec_jax.cli.process import keep_compiled_code, share_heaps
+from catvec_jax.cli.compilation import keep_compiled_code
 from catvec_jax.cli.terminal import note
 from catvec_jax.errors import CatvecError
 
@@ -38,7 +38,6 @@ class _Notes(logging.Handler):
 
 def main() -> None:
     keep_compiled_code()
-    share_heaps()
     logging.getLogger("catvec_jax").handlers = [_Notes()]
     try:
         app(prog_name="catvec")

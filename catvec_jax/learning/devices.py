@@ -1,6 +1,8 @@
 """Where the tables live: on one device, or sharded by row over every device of every process."""
 
+import ctypes
 import math
+import platform
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -8,7 +10,6 @@ from typing import Any
 
 import jax
 import numpy as np
-import pyarrow
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
@@ -129,7 +130,8 @@ def require_memory(needed: int, mesh: Mesh | None, what: str) -> None:
 
 def release_memory() -> None:
     """Hand freed memory back to the system. glibc would keep a gigabyte of a large run's."""
-    pyarrow.system_memory_pool().release_unused()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _free_memory() -> int:
