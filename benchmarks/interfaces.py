@@ -31,7 +31,7 @@ def run(data: Path) -> list[Result]:
     note = (
         "Seconds, but for the last row. Commands other than the first find their compiled code in "
         "the cache. Python programs compile anew, read the files, fit and "
-        "then predict or transform."
+        "then predict or transform. `communities` is timed [below](#communities)."
     )
     return [
         Result("interfaces", ["", *(f"{size}: {name}" for size, name in SETS.items())], rows, note)
@@ -54,7 +54,10 @@ def _time(data: Path, name: str) -> dict[str, float]:
             "`export`": ("export", model, "-o", folder / "words.txt"),
             "`report`": ("report", model, test, "-o", folder / "report.html"),
             "`update` with the test file": ("update", model, test, "-o", folder / "updated"),
+            "`join`, of two copies": ("join", model, model, "-o", folder / "joined"),
             "`audit`": ("audit", train, "-o", folder / "audit.csv"),
+            "`keywords`": ("keywords", train),
+            "`usage`": ("usage", train),
         }
         times = {
             key: catvec(*command, cache=folder / "cache").seconds

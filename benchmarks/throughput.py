@@ -47,30 +47,21 @@ def race(data: Path, name: str, entries: list[tuple[str, int]]) -> Result:
             vectors = peers.infer(gensim, queries), peers.unit(gensim.dv.vectors)
         goal = np.mean(peers.vote(*vectors, classes, (1,))[0] == true)
 
-        def ours(epochs: int, mode: str = mode, dim: int = dim) -> tuple[float, float]:
+        def ours(epochs: int, mode: str = mode, dim: int = dim) -> tuple[list[float], float]:
             model, ends = prepared.train(model=mode, dim=dim, epochs=epochs, min_count=2)
-            return ends[-1], replace(model, rule=Rule(1)).evaluate(queries, truth).accuracy
+            return ends, replace(model, rule=Rule(1)).evaluate(queries, truth).accuracy
 
         epochs = settings["epochs"]
-        seconds, accuracy = ours(epochs)
+        ends, accuracy = ours(epochs)
         fewer = (ours(count) for count in (1, 2, 5) if count < epochs and accuracy >= goal)
-        enough = next((time for time, score in fewer if score >= goal), seconds)
-        rates = (epochs * sum(map(len, texts)) / time / 1e6 for time in (theirs, seconds))
+        enough = next((times for times, score in fewer if score >= goal), ends)[-1]
+        each = theirs / epochs, (ends[-1] - ends[0]) / (epochs - 1)
+        rates = [round(sum(map(len, texts)) / time / 1e6, 2) for time in each]
+        ratios = [round(each[0] / each[1], 1), round(theirs / ends[-1], 1)]
         sooner = round(theirs / enough, 1) if accuracy >= goal else "not reached"
-        scores = percent(goal), percent(accuracy)
-        rows.append(
-            [
-                mode,
-                dim,
-                epochs,
-                *(round(r, 2) for r in rates),
-                round(theirs / seconds, 1),
-                *scores,
-                sooner,
-            ]
-        )
+        rows.append([mode, dim, epochs, *rates, *ratios, percent(goal), percent(accuracy), sooner])
         print(name, rows[-1], file=sys.stderr, flush=True)
-    header = ["model", "dim", "epochs", "gensim, M words/s", "catvec", "ratio"]
+    header = ["model", "dim", "epochs", "gensim, M words/s", "catvec", "ratio", "with start-up"]
     header += ["gensim, accuracy", "catvec", "times sooner to gensim's accuracy"]
     note = (
         f"{name}, {sum(map(len, texts)) / len(texts):.0f} words a text. "

@@ -12,7 +12,7 @@ from jaxtyping import Int
 
 from catvec_jax.data.ragged import Ragged
 
-BUDGET = 160 * 2**20
+BUDGET = 64 * 2**20
 """Bytes that one store keeps in memory."""
 
 

@@ -21,7 +21,7 @@ from catvec_jax.model import Model
 from catvec_jax.settings import Custom, Outside, Settings
 from catvec_jax.word_vectors import WordVectors
 
-LARGE = 1_000_000
+LARGE = 200_000
 """An update holds each member twice. From this many items on, they take turns to save memory."""
 
 

@@ -63,7 +63,10 @@ def lane_count(recipe: Custom, lesson: Lesson, shape: Shape, tokens: int) -> int
 def _config(recipe: Custom, lesson: Lesson, slots: int) -> core.Config:
     settings, dbow = lesson.settings, recipe.model in DBOW
     pooling: Any = settings.pooling or ("sum" if dbow else "mean")
-    shared = (max(slots // 1600, 1), 32) if dbow else (max(slots // 128, 1), 8)
+    long = lesson.corpus.lengths.mean() > 50
+    # A long text's merged words give each draw more weight, and share the cost of more draws.
+    draws = 128 if long and not lesson.beside_classifier else 32
+    shared = (max(slots // 1600, 1), draws) if dbow else (max(slots // 128, 1), 8)
     if settings.optimizer == "sgd":
         shared = (max(slots // 32, 1), 16)
     return core.Config(
@@ -76,5 +79,5 @@ def _config(recipe: Custom, lesson: Lesson, slots: int) -> core.Config:
         settings.shrink_windows and recipe.model in DM,
         settings.negatives,
         shared if settings.shared_negatives else None,
-        dense_nodes=(512 if lesson.corpus.lengths.mean() > 50 else 128) if dbow else 16,
+        dense_nodes=(512 if long else 128) if dbow else 16,
     )

@@ -55,6 +55,7 @@ def learn_vectors(
     Only a known entity's row goes on learning.
     """
     trained = _train(recipe, before, lesson, number)
+    devices.release_memory()
     member = _member(recipe, before, lesson, trained)
     wanted = [before.encoded] if before else lesson.sources
     sources = [member.encoded or (source and "offsets" in member.tables) for source in wanted]
