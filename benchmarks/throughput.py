@@ -3,6 +3,7 @@
 import sys
 import tempfile
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -53,12 +54,13 @@ def race(data: Path, name: str, entries: list[tuple[str, int]]) -> Result:
 
         epochs = settings["epochs"]
         ends, accuracy = ours(epochs)
-        fewer = (ours(count) for count in (1, 2, 5) if count < epochs and accuracy >= goal)
-        enough = next((times for times, score in fewer if score >= goal), ends)[-1]
+        counts = [n for n in (1, 2, 5) if n < epochs] if accuracy >= goal else [epochs * 3 // 2]
+        trials = chain(map(ours, counts), [(ends, accuracy)])
+        enough = next((times[-1] for times, score in trials if score >= goal), None)
         each = theirs / epochs, (ends[-1] - ends[0]) / (epochs - 1)
         rates = [round(sum(map(len, texts)) / time / 1e6, 2) for time in each]
         ratios = [round(each[0] / each[1], 1), round(theirs / ends[-1], 1)]
-        sooner = round(theirs / enough, 1) if accuracy >= goal else "not reached"
+        sooner = round(theirs / enough, 1) if enough else "not reached"
         rows.append([mode, dim, epochs, *rates, *ratios, percent(goal), percent(accuracy), sooner])
         print(name, rows[-1], file=sys.stderr, flush=True)
     header = ["model", "dim", "epochs", "gensim, M words/s", "catvec", "ratio", "with start-up"]

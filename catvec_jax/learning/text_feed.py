@@ -15,12 +15,22 @@ from catvec_jax.learning.feeds import Block, Rows, block_steps, stack
 from catvec_jax.settings import DBOW
 
 COMPILE_SLOTS = 8_000_000
-"""Compiling a step takes as long as this many slots of DBOW with negative sampling, in one lane."""
+"""Compiling a step takes as long as this many slots of DBOW with negative sampling, at 128
+dimensions and in one lane."""
 
 
 def halo(config: core.Config) -> int:
     """The context that a model needs around a word. With none, the order of words is free."""
     return 0 if config.model in DBOW else config.window
+
+
+def _width_price(config: core.Config) -> float:
+    """The padding that one more width must save to repay its compilation, in this model's slots.
+
+    With windows, it need repay only half: one run then breaks even, and later ones gain a third.
+    """
+    slower = 6 if halo(config) else 2 if config.output == "hs" else 1
+    return COMPILE_SLOTS / (slower * max(config.dim / 128, 1))
 
 
 class Cutter:
@@ -66,9 +76,8 @@ class TextFeed:
         for index, texts in shards:
             cutter = Cutter(texts, config, not gentle)
             if not self._widths:
-                passes = epochs * len(rows.entity) / len(index) / lanes
-                slower = (2.5 if halo(config) else 1) * (1 if tree is None else 2)
-                price, widest = COMPILE_SLOTS / slower / passes, 8 if gentle else 64
+                price = _width_price(config) * lanes * len(index) / (epochs * len(rows.entity))
+                widest = 8 if gentle else 64
                 self._widths = choose_widths(cutter.lengths, halo(config), price, widest)
             choice, arrays = cheapest(cutter.lengths, self._widths, halo(config)), []
             for number, width in enumerate(self._widths):
