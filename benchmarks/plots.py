@@ -36,7 +36,7 @@ def draw(results: dict[str, Result], folder: Path) -> None:
         )
     right.set_yticks(range(len(races[0].rows)), [f"{row[0]}, {row[1]}" for row in races[0].rows])
     right.axvline(1, color="black", linewidth=1)
-    right.set(xlabel="catvec ÷ gensim, words a second", title="The thesis's models")
+    right.set(xlabel="catvec ÷ gensim, words a second once compiled", title="The thesis's models")
     for axes in (left, right):
         axes.invert_yaxis()
         axes.legend()

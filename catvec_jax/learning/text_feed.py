@@ -69,7 +69,7 @@ class TextFeed:
         self._rows, self._slots, self._shards = rows, slots, Shards()
         self._slots_per_row = max(int(rows.categories.lengths.max()), 1)
         self._config, self._total, self._word_tiles = config, 0, np.zeros(0, int)
-        if tree is not None:
+        if tree is not None and isinstance(config.model, str):  # a user's model may ask for more
             tiles = core.path_tiles(np.asarray(tree.nodes), config.dense_nodes)
             self._word_tiles = np.asarray(tiles, np.int32)
         self._widths: list[int] = []

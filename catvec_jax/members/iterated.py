@@ -56,7 +56,7 @@ def iterated_fit(member: VectorModel, texts: Ragged) -> Float[np.ndarray, "texts
                 np.zeros((0, 1), np.int32),
                 np.zeros(0, np.float32),
             )
-            if member.tree:
+            if member.tree and isinstance(config.model, str):
                 paths = member.tree["nodes"][ids[weights > 0]]
                 tiles = round_up(int(core.path_tiles(paths, config.dense_nodes).sum()), 512)
                 config = replace(config, tiles=tiles)

@@ -74,6 +74,16 @@ def test_own_model_and_loss_train_save_and_load(tmp_path):
         catvec_jax.load(tmp_path / "m").predict(NEW)
 
 
+def test_own_model_may_predict_a_word_more_than_once_under_hs():
+    def twice(take, batch, config):
+        hidden, targets, weights = core.MODELS["cv-dbow"](take, batch, config)
+        return core.Task(hidden, targets.repeat(2, axis=1), weights.repeat(2, axis=2) / 2)
+
+    texts, labels = planted(categories=range(40))
+    model = catvec_jax.train(texts, labels, model=Custom("mine", twice, "hs"), **QUICK)
+    assert model.evaluate(*planted(200, range(40), seed=1)).accuracy > 0.8
+
+
 def test_outside_vectors_are_a_member(tmp_path):
     def encode(texts):
         return [[sum(word in text for word in topic(n)) for n in range(8)] for text in texts]
