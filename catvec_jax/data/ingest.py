@@ -19,7 +19,7 @@ from catvec_jax.data.records import Records
 from catvec_jax.data.spill import TokenStore
 from catvec_jax.data.split import signatures
 from catvec_jax.data.threads import in_threads
-from catvec_jax.data.tokenizer import Numbering, choose_tokenizer
+from catvec_jax.data.tokenizer import Numbering, choose_tokenizer, normalise
 from catvec_jax.errors import CatvecError
 
 log = logging.getLogger(__name__)
@@ -96,6 +96,7 @@ def read_corpus(
             f"There is nothing to learn from: none of the {rows:,} rows has a word in its text and "
             "a weight above 0. Check the data, and that the text column is the right one."
         )
+    labels.warn_of_lookalikes()
     categories = Ragged.concatenate(parts.pop("categories"))
     joined = {name: np.concatenate(values) for name, values in parts.items()}
     for reason, count in skipped.items():
@@ -135,6 +136,21 @@ class _Labels:
                 if problem := self._problem(row):
                     raise CatvecError(f"{records.place(rows.index(row))}: {problem}")
         return Ragged.from_lists(list(map(self._rows.__getitem__, rows)))
+
+    def warn_of_lookalikes(self) -> None:
+        """They are kept apart, since `US` and `us` may well be two categories."""
+        spellings: dict[tuple[str, ...], list[Label]] = {}
+        grown = self._tree.grown(self.labels)
+        for label in grown.labels:
+            key = tuple(normalise(part).rstrip(".") for part in grown.path(label))
+            spellings.setdefault(key, []).append(label)
+        new = set(grown.labels[len(self._tree) :])
+        if alike := [same for same in spellings.values() if len(same) > 1 and same[-1] in new]:
+            log.warning(
+                "%r and %r differ only in case, character form or a full stop, and are kept as two "
+                "categories (%d such sets in all). If they are one, spell them alike.",
+                *(alike[0][0], alike[0][-1], len(alike)),
+            )
 
     def _id(self, label: Label) -> int:
         number = self._paths[self._tree.path(label)]

@@ -7,8 +7,11 @@ import pyarrow as pa
 import pytest
 
 from catvec_jax.data import limits
+from catvec_jax.data.categories import Categories
 from catvec_jax.data.columns import Columns
+from catvec_jax.data.ingest import read_corpus
 from catvec_jax.data.markup import strip_markup
+from catvec_jax.data.reader import Reader
 from catvec_jax.data.records import read_records
 from catvec_jax.errors import CatvecError
 
@@ -172,3 +175,12 @@ def test_what_only_looks_like_markup_stays(text):
 @pytest.mark.parametrize("start", ["<", "<a ", '<x b="', "<!--", "<x b=c "])
 def test_markup_that_never_closes_takes_linear_time(start):
     assert strip_markup(start * 100_000) == start * 100_000
+
+
+@pytest.mark.parametrize("other", ["CAFÉ", "cafe\u0301", "ｃａｆé", "café.", "tea"])
+def test_categories_that_look_alike_are_named(caplog, other):
+    corpus = read_corpus(
+        read_records(["a", "b"], categories=["café", other]), Reader(), Categories()
+    )
+    assert corpus.labels == ["café", other]
+    assert (repr(other) in caplog.text) == (other != "tea")
