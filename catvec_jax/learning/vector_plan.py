@@ -67,6 +67,8 @@ def _config(recipe: Custom, lesson: Lesson, slots: int) -> core.Config:
     # A long text's merged words give each draw more weight, and share the cost of more draws.
     draws = 128 if long and not lesson.beside_classifier else 32
     shared = (max(slots // 1600, 1), draws) if dbow else (max(slots // 128, 1), 8)
+    if recipe.model == "ev-dm":  # with no category to lean on, fewer draws cost it accuracy
+        shared = (max(slots // 256, 1), 16)
     if settings.optimizer == "sgd":
         shared = (max(slots // 32, 1), 16)
     return core.Config(
