@@ -56,6 +56,7 @@ def lane_count(recipe: Custom, lesson: Lesson, shape: Shape, tokens: int) -> int
     settings = lesson.settings
     alone = devices.on_cpu() and lesson.stage.mesh is None and len(settings.recipes) == 1
     mergeable = settings.optimizer == "row-adagrad" and isinstance(recipe.model, str)
+    mergeable &= recipe.name != "ev-dm-neg"  # on long texts, lanes cost it up to ten points
     worthwhile = tokens >= LANE_TOKENS and lanes.extra_bytes(state_shapes(shape)) <= LANE_BYTES
     return 2 if alone and mergeable and worthwhile else 1
 
@@ -67,7 +68,7 @@ def _config(recipe: Custom, lesson: Lesson, slots: int) -> core.Config:
     # A long text's merged words give each draw more weight, and share the cost of more draws.
     draws = 128 if long and not lesson.beside_classifier else 32
     shared = (max(slots // 1600, 1), draws) if dbow else (max(slots // 128, 1), 8)
-    if recipe.model == "ev-dm":  # with no category to lean on, fewer draws cost it accuracy
+    if recipe.model in ("ev-dm", "skipgram"):  # fewer draws cost these accuracy
         shared = (max(slots // 256, 1), 16)
     if settings.optimizer == "sgd":
         shared = (max(slots // 32, 1), 16)
