@@ -25,6 +25,7 @@ def dm(take: Take, batch: Batch, config: Config, *, tables: tuple[str, ...]) -> 
     strips, width = batch.words.shape
     words, within = take("word", batch.words), _windows(batch)
     own, count = _text_rows(take, batch, tables)
+    # A product, since the gradient of a broadcast is a sum that XLA leaves slow in wide strips.
     filled = (batch.words != PAD).astype(words.dtype)
     parts = [filled[..., None] @ rows[:, None] for rows in own]
     if config.pooling == "concat":

@@ -11,6 +11,7 @@ from catvec_jax.calibration import HeldOut
 from catvec_jax.data.corpus import Corpus
 from catvec_jax.data.split import folds, group_rows
 from catvec_jax.data.threads import THREADS
+from catvec_jax.learning import devices
 from catvec_jax.learning.learn import Teacher, in_parallel
 from catvec_jax.learning.validation import MOST, held_out_rows, settled_epochs
 from catvec_jax.model import Model
@@ -49,7 +50,8 @@ def cross_validate(teacher: Teacher, empty: Model, corpus: Corpus, count: int) -
     first, epochs = judge(teacher, 0, None)
     inline = replace(teacher, inline=True)
     jobs = [partial(judge, inline, number, epochs) for number in range(1, len(usable))]
-    threads = np.clip(TOKENS // corpus.lengths.sum(), 1, THREADS if teacher.has_cores else 1)
+    most = THREADS if devices.has_cores(teacher.mesh) else 1
+    threads = np.clip(TOKENS // corpus.lengths.sum(), 1, most)
     others = [judged for judged, _ in in_parallel(jobs, teacher.control, int(threads))]
     rows, parts, support = zip(first, *others, strict=True)
     return Judged(np.concatenate(rows), HeldOut.concatenate(list(parts)), np.concatenate(support))

@@ -49,6 +49,11 @@ def make_mesh(shard: bool) -> Mesh | None:
     return Mesh(np.array(jax.devices()), ("rows",)) if wanted else None
 
 
+def has_cores(mesh: Mesh | None) -> bool:
+    """Whether jobs gain from running side by side. An accelerator or a mesh is one queue."""
+    return on_cpu() and mesh is None
+
+
 def capacity(rows: int, mesh: Mesh | None) -> int:
     """The rows to allocate for a table that needs `rows`."""
     devices = 1 if mesh is None else mesh.size

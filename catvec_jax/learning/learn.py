@@ -40,11 +40,6 @@ class Teacher:
     def mesh(self) -> Mesh | None:
         return devices.make_mesh(self.control.shard)
 
-    @property
-    def has_cores(self) -> bool:
-        """Whether jobs gain from running side by side. An accelerator or a mesh is one queue."""
-        return devices.on_cpu() and self.mesh is None
-
     def teach(
         self,
         model: Model,
@@ -86,7 +81,7 @@ class Teacher:
         if self.inline:
             results = [job() for job in jobs]
         else:
-            together = self.has_cores and len(model.items) < LARGE
+            together = devices.has_cores(self.mesh) and len(model.items) < LARGE
             results = in_parallel(jobs, self.control, len(jobs) if together else 1)
         devices.release_memory()
         history = model.history or [losses for _, losses in results]

@@ -95,7 +95,7 @@ class TextFeed:
             for strips, config in zip(self._by_width(shard), self._configs, strict=True):
                 order = rng.permutation(len(strips.ids))
                 lane = self._rows.entity[strips.text[order]] % self.lanes
-                lanes = [self._steps(strips, order[lane == n], config) for n in range(self.lanes)]
+                lanes = self._steps(strips, [order[lane == n] for n in range(self.lanes)], config)
                 for at in range(0, max(map(len, lanes)), size):
                     places = [stack(steps[at : at + size], (size,), -1) for steps in lanes]
                     parts.append((strips, places, config))
@@ -125,14 +125,15 @@ class TextFeed:
         return replace(self._config, tiles=int(room) // 16 * 16 + 16)
 
     def _steps(
-        self, strips: Strips, order: Int[np.ndarray, " some"], config: core.Config
-    ) -> Int[np.ndarray, "steps strips"]:
-        """The strips of each step, and -1 in its spare places. Long paths end a step early."""
+        self, strips: Strips, orders: list[Int[np.ndarray, " _some"]], config: core.Config
+    ) -> list[Int[np.ndarray, "_steps strips"]]:
+        """Each lane's strips by step, and -1 in spare places. Long paths end a step early."""
         count = self._strips_in_step(strips)
         if config.tiles is None:
-            return stack(order, (-(-len(order) // count), count), -1)
-        cuts = batches_of(self._tiles_of(strips)[order], config.tiles, count)
-        return Ragged(order, cuts).padded(count, -1)
+            return [stack(order, (-(-len(order) // count), count), -1) for order in orders]
+        tiles = self._tiles_of(strips)
+        steps = (Ragged(order, batches_of(tiles[order], config.tiles, count)) for order in orders)
+        return [lane.padded(count, -1) for lane in steps]
 
     def _chunks(self, strips: Strips, places: Int[np.ndarray, "steps strips"]) -> core.Chunk:
         ids, weights, row = (array.take(places, axis=0) for array in strips)

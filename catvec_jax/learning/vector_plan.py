@@ -54,7 +54,7 @@ def lane_count(recipe: Custom, lesson: Lesson, shape: Shape, tokens: int) -> int
     """Two, for a member that has the CPU to itself. Cores are not counted, so that the same
     command gives the same model on any CPU."""
     settings = lesson.settings
-    alone = devices.on_cpu() and lesson.stage.mesh is None and len(settings.recipes) == 1
+    alone = devices.has_cores(lesson.stage.mesh) and len(settings.recipes) == 1
     mergeable = settings.optimizer == "row-adagrad" and isinstance(recipe.model, str)
     mergeable &= recipe.name != "ev-dm-neg"  # on long texts, lanes cost it up to ten points
     worthwhile = tokens >= LANE_TOKENS and lanes.extra_bytes(state_shapes(shape)) <= LANE_BYTES
