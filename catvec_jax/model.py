@@ -68,6 +68,8 @@ class Model:
     """Each member's loss in each epoch."""
     summary: Summary = field(default_factory=Summary)
     rows_read: int = 0
+    origin: Any = field(default=None, metadata={"saved": False})
+    """Which saved model this one descends from, so that saving cannot undo another's update."""
 
     def __repr__(self) -> str:
         names = " + ".join(member.name for member in self.members)
