@@ -39,7 +39,7 @@ def run(data: Path, edges: int = 1_000_000) -> list[Result]:
             "graph-speed",
             ["edges", "nodes", "seconds", "planted", "found", "adjusted Rand index"],
             [[edges, nodes, round(seconds, 1), GROUPS, len(set(found) - {0}), agreement]],
-            "The whole command: reading, Louvain, keywords and writing. Each node has a text of "
+            "The whole command: reading, Leiden, keywords and writing. Each node has a text of "
             f"20 words, and {INSIDE:.0%} of the edges stay inside a planted community.",
         )
     ]

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Int
-from scipy import sparse
 
 from catvec_jax.analysis.arrays import presence
-from catvec_jax.analysis.graph import Graph, read_graph
+from catvec_jax.analysis.graph import read_graph
 from catvec_jax.analysis.inputs import tokenised
 from catvec_jax.analysis.keywords import describe
 from catvec_jax.data.columns import Columns, text_columns
@@ -40,7 +39,7 @@ class Communities:
     """The rows with none, by reason."""
     nodes: int
     edges: int
-    """Those that Louvain was given."""
+    """Those left after `mutual` and `max_degree`."""
     modularity: float
 
     def __repr__(self) -> str:
@@ -67,7 +66,7 @@ def find_communities(
     tokenizer: str = "auto",
     seed: int = 0,
 ) -> Communities:
-    """Find the communities of a graph by Louvain's method, and give them to the rows.
+    """Find the communities of a graph by the Leiden method, and give them to the rows.
 
     Args:
         edges: A path, a frame or dicts with the columns `source` and `target`, or pairs.
@@ -94,9 +93,38 @@ def find_communities(
     corpus, _ = tokenised(blocks, settings)
     node = graph.find([name for records in blocks for name in records.ids or ()])
 
-    part, modularity = _louvain(graph, resolution, seed)
+    part = graph.partition(resolution, seed)
     linked = (node >= 0) & (graph.degrees[node] > 0)
     members = np.unique(node[linked])
+    community, sizes = _by_size(part, members, min_size)
+    of_row = np.where(linked, community[node], -1)
+
+    most = min(sample or len(members), sizes[-1] if balance else len(members))
+    drawn = np.isin(node, _draw(members, part, most, seed))
+    labels = np.where(drawn, of_row, -1)
+
+    each = Ragged.singles(corpus.stored).renumber(of_row)
+    keywords = describe(corpus, presence(each, len(sizes)), top, plain)
+    rows = np.bincount(labels[labels >= 0], minlength=len(sizes)).tolist()
+    reasons = {
+        "no edge": ~linked,
+        "community too small": linked & (of_row < 0),
+        "not in the sample": (of_row >= 0) & ~drawn,
+    }
+    return Communities(
+        list(map(Community, range(1, len(sizes) + 1), sizes.tolist(), rows, keywords)),
+        [label + 1 or None for label in labels.tolist()],
+        {reason: int(which.sum()) for reason, which in reasons.items() if which.any()},
+        int(np.count_nonzero(graph.degrees)),
+        graph.links.nnz // 2,
+        graph.modularity(part),
+    )
+
+
+def _by_size(
+    part: Int[np.ndarray, " nodes"], members: Int[np.ndarray, " members"], min_size: int
+) -> tuple[Int[np.ndarray, " nodes"], Int[np.ndarray, " communities"]]:
+    """Each node's community, from 0 for the largest or -1 if too small, and their sizes."""
     sizes = np.bincount(part[members], minlength=part.max() + 1)
     kept = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes >= min_size)]
     if not len(kept):
@@ -106,73 +134,12 @@ def find_communities(
         )
     number = np.full(len(sizes), -1)
     number[kept] = np.arange(len(kept))
-    of_row = np.where(linked, number[part[node]], -1)
+    return number[part], sizes[kept]
 
-    most = min(sample or len(members), sizes[kept[-1]] if balance else len(members))
+
+def _draw(
+    members: Int[np.ndarray, " members"], part: Int[np.ndarray, " nodes"], most: int, seed: int
+) -> Int[np.ndarray, " drawn"]:
+    """At most `most` members of each part, at random."""
     lots = np.random.default_rng(seed).random(len(members))
-    drawn = np.isin(node, members[leaders(part[members], lots, len(sizes), most).values])
-    labels = np.where(drawn, of_row, -1)
-
-    each = Ragged.singles(corpus.stored).renumber(of_row)
-    keywords = describe(corpus, presence(each, len(kept)), top, plain)
-    rows = np.bincount(labels[labels >= 0], minlength=len(kept)).tolist()
-    reasons = {
-        "no edge": ~linked,
-        "community too small": linked & (of_row < 0),
-        "not in the sample": (of_row >= 0) & ~drawn,
-    }
-    return Communities(
-        list(map(Community, range(1, len(kept) + 1), sizes[kept].tolist(), rows, keywords)),
-        [label + 1 or None for label in labels.tolist()],
-        {reason: int(which.sum()) for reason, which in reasons.items() if which.any()},
-        int(np.count_nonzero(graph.degrees)),
-        graph.links.nnz // 2,
-        modularity,
-    )
-
-
-def _louvain(graph: Graph, resolution: float, seed: int) -> tuple[Int[np.ndarray, " nodes"], float]:
-    """Each node's part, and the modularity of those parts."""
-    from sknetwork.clustering import Louvain, get_modularity
-
-    links = sparse.csr_matrix(graph.links, dtype=np.float64)
-    found = []
-    # A loose tolerance can stop too soon, and a tight one merge too much. Modularity decides.
-    for tolerance in (1e-3, 1e-5):
-        method = Louvain(
-            resolution,
-            "newman",
-            tol_optimization=tolerance,
-            tol_aggregation=tolerance,
-            shuffle_nodes=True,
-            return_probs=False,
-            return_aggregate=False,
-            random_state=int(seed),
-        )
-        part = method.fit_predict(links)
-        found += [part, _refined(links, part, resolution, np.random.default_rng(seed))]
-    part = max(found, key=lambda part: get_modularity(links, part, resolution=resolution))
-    return part, float(get_modularity(links, part))
-
-
-def _refined(
-    links: sparse.csr_matrix,
-    part: Int[np.ndarray, " nodes"],
-    resolution: float,
-    rng: np.random.Generator,
-) -> Int[np.ndarray, " nodes"]:
-    """Move single nodes to the part that suits them, half at a time.
-
-    Louvain never undoes its first merges, and in a large sparse graph many of those are wrong.
-    """
-    nodes, degrees, part = np.arange(len(part)), np.asarray(links.sum(1)).ravel(), part.copy()
-    for _ in range(12):
-        gains = (links @ sparse.csr_matrix((np.ones(len(part)), (nodes, part)))).tocoo()
-        own = gains.col == part[gains.row]
-        others = np.bincount(part, degrees)[gains.col] - own * degrees[gains.row]
-        gain = gains.data - resolution * degrees[gains.row] * others / degrees.sum() + 1e-9 * own
-        best = np.full(len(part), -np.inf)
-        np.maximum.at(best, gains.row, gain)
-        moves = (gain == best[gains.row]) & (rng.random(len(part)) < 0.5)[gains.row]
-        part[gains.row[moves]] = gains.col[moves]
-    return np.unique(part, return_inverse=True)[1]
+    return members[leaders(part[members], lots, part.max() + 1, most).values]

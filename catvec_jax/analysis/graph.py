@@ -1,4 +1,4 @@
-"""Edges between named nodes, from a table or from pairs."""
+"""A graph of named nodes, read from a table or from pairs."""
 
 from __future__ import annotations
 
@@ -19,6 +19,9 @@ from catvec_jax.data.ragged import Ragged
 from catvec_jax.data.tables import Table, read_tables
 from catvec_jax.data.tokenizer import Numbering
 from catvec_jax.errors import CatvecError, not_one_of, require_whole
+
+_PASSES = 4
+"""Of the Leiden method. On a large sparse graph, the first leaves many nodes in the wrong part."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,6 +45,27 @@ class Graph:
                 f"{next(iter(self.nodes))!r}. Name the column that holds the nodes with --id."
             )
         return nodes
+
+    def partition(self, resolution: float, seed: int) -> Int[np.ndarray, " nodes"]:
+        """Each node's part, by the Leiden method."""
+        from graspologic_native import leiden_csr
+
+        _, parts = leiden_csr(
+            self.links.indptr.astype(np.int64),
+            self.links.indices.astype(np.int32),
+            self.links.data.astype(np.float64),
+            len(self.nodes),
+            resolution=resolution,
+            iterations=_PASSES,
+            seed=int(seed),
+        )
+        return np.array([parts[node] for node in range(len(self.nodes))])
+
+    def modularity(self, part: Int[np.ndarray, " nodes"]) -> float:
+        """The share of edges that stay inside a part, less the share that would by chance."""
+        start, end = self.links.nonzero()
+        shares = np.bincount(part, self.degrees) / self.links.nnz
+        return float(np.mean(part[start] == part[end]) - shares @ shares)
 
 
 def read_graph(

@@ -5,8 +5,10 @@ import random
 from collections import Counter
 from itertools import combinations
 
+import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import adjusted_rand_score
 
 from catvec_jax import CatvecError
 from catvec_jax.analysis import find_communities
@@ -45,6 +47,18 @@ def test_modularity_is_newmans():
     found = find_communities(triangles, ["a"] * 6, ids=range(6), min_size=1)
     assert (found.nodes, found.edges) == (6, 7)
     assert found.modularity == pytest.approx(2 * (3 / 7 - 0.25))
+
+
+def test_a_large_sparse_graph_is_divided_as_well_as_it_was_planted():
+    rng = np.random.default_rng(0)
+    source, anywhere = rng.integers(10_000, size=(2, 60_000))
+    inside = rng.integers(1000, size=60_000) * 10 + source % 10
+    graph = read_graph(np.c_[source, np.where(rng.random(60_000) < 0.7, inside, anywhere)])
+    planted = np.array([int(name) % 10 for name in graph.nodes])
+    found = graph.partition(1.0, seed=0)
+    assert graph.modularity(found) > graph.modularity(planted) - 0.001
+    assert adjusted_rand_score(planted, found) > 0.98
+    assert len(set(graph.partition(20.0, seed=0))) > len(set(found)) == 10
 
 
 def test_a_sample_counts_members_and_keeps_all_their_rows(edges):
