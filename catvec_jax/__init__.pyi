@@ -1,0 +1,17 @@
+from .analysis.audit import audit as audit
+from .errors import CatvecError as CatvecError
+from .errors import DivergedError as DivergedError
+from .estimators import CatvecClassifier as CatvecClassifier
+from .estimators import CatvecTransformer as CatvecTransformer
+from .evaluation import Evaluation as Evaluation
+from .joining import join as join
+from .learning.control import Control as Control
+from .learning.control import Epoch as Epoch
+from .model import Model as Model
+from .model import load as load
+from .prediction import Prediction as Prediction
+from .settings import Custom as Custom
+from .settings import Outside as Outside
+from .settings import Settings as Settings
+from .training import train as train
+from .word_vectors import WordVectors as WordVectors

@@ -1,0 +1,11 @@
+from .centroids import BagOfCentroids as BagOfCentroids
+from .communities import Communities as Communities
+from .communities import find_communities as find_communities
+from .keywords import find_keywords as find_keywords
+from .mixtures import ClassMixtures as ClassMixtures
+from .mixtures import SemanticSpace as SemanticSpace
+from .pooling import AveragePooling as AveragePooling
+from .report.page import write_report as write_report
+from .restaurant import ChineseRestaurant as ChineseRestaurant
+from .usage import word_usage as word_usage
+from .usage_results import Usage as Usage
