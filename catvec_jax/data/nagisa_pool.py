@@ -1,4 +1,9 @@
-"""Running nagisa in other processes, where its changes to logging and `sys.path` stay."""
+"""Running nagisa in other processes, where its changes to logging and `sys.path` stay.
+
+These are plain subprocesses because pools built on `multiprocessing`, loky among them, cannot start
+inside a `multiprocessing.Pool`, hang at the exit of a forked worker, and import the Python files
+of the current folder.
+"""
 
 import atexit
 import importlib.util
@@ -14,7 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from catvec_jax.data.threads import CORES
+from catvec_jax.data.threads import cores
 from catvec_jax.errors import CatvecError
 
 _REQUEST = 20_000
@@ -70,16 +75,16 @@ class _Worker:
         )
 
     def close(self) -> None:
-        """End the process. In a forked child, which does not own it, only let go of it."""
         process, self.process = self.process, None
         if process is not None:
             with suppress(OSError), self.errors, process:
                 process.kill()
 
     def disown(self) -> None:
+        """In a forked child, let go of the parent's process and leave it running."""
         self.lock = threading.Lock()
         if self.process is not None:
-            self.process.returncode = 0
+            self.process.returncode = 0  # so that `close` neither kills it nor waits for it
         self.close()
 
 
@@ -91,8 +96,9 @@ if hasattr(os, "register_at_fork"):
 
 def word_lengths(runs: Sequence[str]) -> list[list[int]]:
     """The lengths of each run's words. Much text is shared among the cores."""
-    count = min(CORES, _MOST_WORKERS, sum(map(len, runs)) // _SHARE)
-    if count <= 1:
+    shares = min(sum(map(len, runs)) // _SHARE, _MOST_WORKERS)
+    count = min(shares, cores()) if shares > 1 else 1
+    if count == 1:
         return [lengths for request in _requests(runs) for lengths in _kept.ask(request)]
     idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
 

@@ -1,6 +1,5 @@
 """Working on several shards at once. NumPy and SciPy release the interpreter's lock."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,17 +7,34 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-THREADS = min(CORES, 4)
+
+
+def cores() -> int:
+    """The cores that this process may use, given its affinity and its container's quota."""
+    from loky import cpu_count
+
+    return cpu_count()
+
+
+def thread_count() -> int:
+    return min(cores(), 4)
+
+
+def __getattr__(name: str) -> int:
+    """`THREADS` is counted when first imported, so that prediction does not wait for loky."""
+    if name != "THREADS":
+        raise AttributeError(name)
+    return thread_count()
 
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map`, with as many results in hand as there are threads, and no more."""
-    with ThreadPoolExecutor(THREADS) as pool:
+    count = thread_count()
+    with ThreadPoolExecutor(count) as pool:
         pending: deque[Future[Result]] = deque()
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) == THREADS:
+            if len(pending) == count:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

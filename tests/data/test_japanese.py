@@ -1,6 +1,9 @@
+import importlib.util
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
 
 import psutil
 import pytest
@@ -44,7 +47,7 @@ def test_much_text_is_shared_among_workers_that_then_end(monkeypatch):
     runs = [RUN * n for n in range(1, 9)]
     alone = segment(runs, "nagisa")
     before = psutil.Process().children()
-    monkeypatch.setattr(nagisa_pool, "CORES", 2)
+    monkeypatch.setattr(nagisa_pool, "cores", lambda: 2)
     monkeypatch.setattr(nagisa_pool, "_SHARE", 10)
     monkeypatch.setattr(nagisa_pool, "_REQUEST", 30)
     assert segment(runs, "nagisa") == alone
@@ -52,7 +55,7 @@ def test_much_text_is_shared_among_workers_that_then_end(monkeypatch):
 
 
 def test_nagisa_and_the_user_do_not_disturb_each_other(tmp_path):
-    for name in ("tagger", "model", "train"):
+    for name in ("tagger", "model", "train", "prepro", "six"):
         (tmp_path / f"{name}.py").write_text("raise SystemExit('imported')")
     script = f"""if True:
         import logging, os, sys
@@ -71,6 +74,53 @@ def test_nagisa_and_the_user_do_not_disturb_each_other(tmp_path):
         worker.wait(2)
     except psutil.TimeoutExpired:
         assert worker.status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_worker_of_the_users_own_pool_gets_its_answer_and_leaves_the_parents_alone():
+    script = f"""if True:
+        import multiprocessing
+        from catvec_jax.data import japanese, nagisa_pool
+        call = [{RUN!a}], "nagisa"
+        japanese.segment(*call)
+        kept = nagisa_pool._kept.process
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert pool.apply(japanese.segment, call) == [{WORDS!a}]
+            pool.close()
+            pool.join()
+        assert japanese.segment(*call) == [{WORDS!a}] and nagisa_pool._kept.process is kept
+    """
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
+    assert (run.returncode, run.stderr) == (0, b"")
+
+
+def install(folder, monkeypatch):
+    """A worker that finds nagisa in `folder`, before any in its own site-packages."""
+    python = folder / "python"
+    python.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "$@"\n')
+    python.chmod(0o700)
+    monkeypatch.setattr(sys, "executable", str(python))
+    spec = importlib.util.spec_from_file_location("nagisa", folder / "nagisa" / "__init__.py")
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: spec)
+    return closing(nagisa_pool._Worker())
+
+
+def test_nagisa_loads_from_a_folder_with_a_japanese_name(tmp_path, monkeypatch):
+    folder = tmp_path / "ユーザー é"
+    folder.mkdir()
+    (folder / "nagisa").symlink_to(Path(importlib.util.find_spec("nagisa").origin).parent)
+    monkeypatch.setenv("LC_ALL", "C")
+    with install(folder, monkeypatch) as worker:
+        assert worker.ask([RUN]) == [list(map(len, WORDS))]
+
+
+def test_a_worker_that_dies_is_explained_and_replaced(tmp_path, monkeypatch):
+    (tmp_path / "nagisa.py").write_text(
+        "import os\ndef wakati(run): return [run] if run else os.kill(os.getpid(), 9)"
+    )
+    with install(tmp_path, monkeypatch) as worker:
+        with pytest.raises(CatvecError, match=r"nagisa stopped .*it was killed.* memory"):
+            worker.ask([""])
+        assert worker.ask([RUN]) == [[len(RUN)]]
 
 
 def test_a_large_call_is_remembered_without_its_text(cache, monkeypatch):
