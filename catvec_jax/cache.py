@@ -1,9 +1,10 @@
 """Where results are kept between runs."""
 
 import os
-import sys
 from contextlib import suppress
 from pathlib import Path
+
+from platformdirs import user_cache_path
 
 
 def cache_dir() -> Path:
@@ -11,16 +12,9 @@ def cache_dir() -> Path:
 
     The folder may be impossible to make or to write to. That must only cost its users time.
     """
-    folder = Path(os.environ.get("CATVEC_CACHE_DIR") or _user_cache() / "catvec")
-    with suppress(OSError):
+    folder = Path(os.devnull)  # kept if the user has no home, where platformdirs raises
+    with suppress(OSError, RuntimeError):
+        chosen = os.environ.get("CATVEC_CACHE_DIR")
+        folder = Path(chosen or user_cache_path("catvec", appauthor=False, opinion=False))
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
-
-
-def _user_cache() -> Path:
-    home = Path(os.path.expanduser("~"))  # noqa: PTH111 - `Path.home` raises without a home
-    if sys.platform == "win32":
-        return Path(os.environ.get("LOCALAPPDATA") or home / "AppData" / "Local")
-    if sys.platform == "darwin":
-        return home / "Library" / "Caches"
-    return Path(os.environ.get("XDG_CACHE_HOME") or home / ".cache")

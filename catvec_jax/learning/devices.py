@@ -5,7 +5,6 @@ import math
 import platform
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -15,6 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from catvec_jax.data.ragged import round_up
 from catvec_jax.errors import CatvecError
+from catvec_jax.learning.memory import free_memory
 
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
@@ -123,7 +123,7 @@ def require_memory(needed: int, mesh: Mesh | None, what: str) -> None:
     """Refuse tables that cannot fit, before any is allocated."""
     local = jax.local_device_count() if mesh else 1
     stats = jax.local_devices()[0].memory_stats()
-    free = stats["bytes_limit"] * local if stats else _free_memory()
+    free = stats["bytes_limit"] * local if stats else free_memory()
     share = needed * local // (mesh.size if mesh else 1)
     if share > free:
         raise CatvecError(
@@ -137,12 +137,3 @@ def release_memory() -> None:
     """Hand freed memory back to the system. glibc would keep a gigabyte of a large run's."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
-
-
-def _free_memory() -> int:
-    import psutil
-
-    limit = Path("/sys/fs/cgroup/memory.max")
-    container = limit.read_text().strip() if limit.exists() else ""
-    free = psutil.virtual_memory().available
-    return min(free, int(container)) if container.isdigit() else free
