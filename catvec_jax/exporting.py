@@ -1,5 +1,6 @@
 """Vectors in the formats that other tools read."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -7,12 +8,11 @@ import numpy as np
 from jaxtyping import Float
 
 from catvec_jax.data.atomic import atomic
-from catvec_jax.data.table import Table
-from catvec_jax.data.writing import write_tables
 from catvec_jax.errors import CatvecError
 from catvec_jax.word_vectors import WordVectors
 
 FORMATS = {".txt": "text", ".vec": "text", ".bin": "binary", ".npz": "numpy", ".tsv": "projector"}
+_BREAKS = re.compile("[\t-\r\x1c-\x1e\x85\u2028\u2029]+")
 
 
 def export_files(path: Path) -> list[Path]:
@@ -38,8 +38,10 @@ def export(vectors: WordVectors, path: Path | str) -> list[Path]:
             np.savez(file, keys=np.array(vectors.keys), vectors=vectors.vectors)
         else:
             np.savetxt(file, vectors.vectors, "%.6g", "\t")
-            labels = [" ".join(key.split()) for key in vectors.keys]
-            write_tables([Table({"label": labels, "row": list(range(len(labels)))})], files[1])
+            # The projector splits at tabs and line ends, and knows no quotes.
+            rows = (f"{_BREAKS.sub(' ', key)}\t{row}\n" for row, key in enumerate(vectors.keys))
+            with atomic(files[1]) as labels:
+                labels.write_bytes("".join(["label\trow\n", *rows]).encode(errors="replace"))
     return files
 
 

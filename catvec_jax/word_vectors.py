@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import gzip
+import logging
 import re
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +19,10 @@ from jaxtyping import Float, Int
 from catvec_jax.data.atomic import atomic
 from catvec_jax.data.tokenizer import LANG_MARK, normalise
 from catvec_jax.errors import CatvecError
+
+log = logging.getLogger(__name__)
+
+_FASTTEXT_MODEL = (793712314).to_bytes(4, "little")
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,13 +57,19 @@ class WordVectors:
     def load(cls, path: Path | str) -> WordVectors:
         """Read word2vec's text format or, if the name has `.bin` in it, its binary one.
 
-        Either may be gzipped. Text may lack the header line, as GloVe's files do.
+        Either may be gzipped. Text may lack the header line, as GloVe's files do. Keys that
+        are empty or not UTF-8, as where word2vec cut a long word short, are skipped and counted.
         """
         path = Path(path)
-        keys, rows = [], []
+        keys, rows, skipped = [], [], 0
         try:
             with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
                 first = file.readline(2**20).removeprefix(b"\xef\xbb\xbf")
+                if first.startswith(_FASTTEXT_MODEL):
+                    raise CatvecError(
+                        f"{path} is a fastText model, not a word2vec file. "
+                        "Give the .vec file that fastText wrote beside it."
+                    )
                 header = re.fullmatch(rb"(\d+) +(\d+)\s*", first)
                 count, dim = map(int, header.groups()) if header else (None, len(first.split()) - 1)
                 entries = (
@@ -68,18 +80,30 @@ class WordVectors:
                 for key, vector in entries:
                     if len(vector) != dim or not np.isfinite(vector).all():
                         raise ValueError(f"{dim} finite numbers were expected")
-                    keys.append(key.decode())
-                    rows.append(vector)
-        except (OSError, EOFError, ValueError) as error:
+                    if word := _word(key):
+                        keys.append(word)
+                        rows.append(vector)
+                    else:
+                        skipped += 1
+        except CatvecError:
+            raise
+        except (OSError, EOFError, ValueError, zlib.error) as error:
             raise CatvecError(
-                f"Cannot read vector {len(rows) + 1} of {path}: {error}. Give a word2vec file, "
-                "with .bin in its name if it is binary."
+                f"Cannot read vector {len(rows) + skipped + 1} of {path}: {error}. Give a "
+                "word2vec file, with .bin in its name if it is binary."
             ) from error
-        if not rows or dim < 1 or count not in (None, len(rows)):
+        found = len(rows) + skipped
+        if not found or dim < 1 or count not in (None, found):
             raise CatvecError(
-                f"{path} has {len(rows):,} vectors, where {count or 'some'} were expected. "
+                f"{path} has {found:,} vectors, where {count or 'some'} were expected. "
                 "It may be cut off: copy it again."
             )
+        if skipped > len(rows):
+            raise CatvecError(
+                f"{skipped:,} of the {found:,} keys in {path} are not UTF-8. Convert it to UTF-8."
+            )
+        if skipped:
+            log.warning("%s: skipped %d of %d keys, empty or not UTF-8.", path, skipped, found)
         return cls(keys, np.stack(rows))
 
     def save(self, path: Path | str, binary: bool = False) -> None:
@@ -105,12 +129,24 @@ class WordVectors:
         return plain
 
 
+def _word(key: bytes) -> str:
+    try:
+        return key.decode()
+    except UnicodeDecodeError:
+        return ""
+
+
 def _text(lines: Iterator[bytes], dim: int) -> Iterator[tuple[bytes, np.ndarray]]:
     for line in filter(bytes.strip, lines):
-        key, *values = line.rsplit(None, dim)
+        fields = line.rsplit(None, dim)
+        key, *values = [b"", *fields] if len(fields) == dim and line[:1].isspace() else fields
         yield key, np.array(values, np.float32)
 
 
 def _binary(file: BufferedIOBase, dim: int) -> Iterator[tuple[bytes, np.ndarray]]:
-    while key := b"".join(iter(lambda: file.read(1).strip(b" "), b"")).lstrip(b"\n"):
-        yield key, np.frombuffer(file.read(4 * min(dim, 2**20)), "<f4")
+    while True:
+        key = b"".join(iter(lambda: file.read(1).strip(b" "), b"")).lstrip(b"\n")
+        values = file.read(4 * min(dim, 2**20))
+        if not key and not values:
+            return
+        yield key, np.frombuffer(values, "<f4")
