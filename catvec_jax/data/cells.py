@@ -10,11 +10,13 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from itertools import product
 from numbers import Integral
 from typing import Any
 
 from catvec_jax.data import limits
 from catvec_jax.data.categories import Label
+from catvec_jax.data.formats import lists
 from catvec_jax.data.markup import strip_markup
 from catvec_jax.errors import CatvecError
 
@@ -23,6 +25,8 @@ Text = str | tuple[str, ...]
 """A tuple is ready-made tokens."""
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_INDICATOR = re.compile(r"-?[01]|[01]\.\d+|\d(?:\.\d+)?e-\d+|true|false", re.IGNORECASE)
+_TINY = re.compile(r"^[^eE]*[1-9]")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
@@ -57,7 +61,7 @@ def _string(value: Any, what: str, place: Place, i: int) -> str:
     return "" if value is None else str(value)
 
 
-def whole(strings: list[str]) -> list[str]:
+def mend_surrogates(strings: list[str]) -> list[str]:
     """Replace halves of characters, which JSON can hold and UTF-8 cannot."""
     try:
         "".join(strings).encode()
@@ -72,7 +76,7 @@ def _strings(cells: list[Any], what: str, place: Place) -> list[str]:
         return list(map(str, cells))
     if kinds != {str}:
         cells = [c if type(c) is str else _string(c, what, place, i) for i, c in enumerate(cells)]
-    return whole(cells)
+    return mend_surrogates(cells)
 
 
 def names(cells: list[Any], what: str, place: Place) -> list[str]:
@@ -101,7 +105,7 @@ def _join(row: tuple[Any, ...]) -> Text:
 def _texts(cells: list[Any], place: Place) -> list[Text]:
     tokens = {}
     if set(map(type, cells)) != {str}:
-        cells = [cell if type(cell) in (str, list) else _plain(cell) for cell in cells]
+        cells = [c if type(c) in (str, list) else _plain(c) for c in lists.expand(cells)]
         for i, cell in enumerate(cells):
             if isinstance(cell, list | tuple):
                 tokens[i], cells[i] = _tokens(cell, place, i), ""
@@ -124,46 +128,119 @@ def _tokens(words: Sequence[Any], place: Place, i: int) -> tuple[str, ...]:
     try:
         "".join(words).encode()
     except (TypeError, UnicodeEncodeError):
-        words = whole([_string(word, "token", place, i) for word in words])
+        words = mend_surrogates([_string(word, "token", place, i) for word in words])
     return tuple(filter(None, words))
 
 
 def categories(cells: list[Any], separator: str | None, place: Place) -> list[tuple[Label, ...]]:
     """The categories of each row, without repeats."""
+    rows = _labels_of_rows(lists.expand(cells), separator, place)
+    _refuse_one_hot(rows, place)
+    distinct = {row: tuple(dict.fromkeys(row)) for row in set(rows)}
+    return list(map(distinct.__getitem__, rows))
+
+
+def _labels_of_rows(
+    cells: list[Any], separator: str | None, place: Place
+) -> list[tuple[Label, ...]]:
     kinds = set(map(type, cells))
     if bool not in kinds:  # as a key, True is 1
         keys = [tuple(c) if type(c) is list else c for c in cells] if list in kinds else cells
         with suppress(TypeError, CatvecError):  # row by row, the error gets its place
-            meaning = {key: _categories(key, separator, place, 0) for key in set(keys)}
+            meaning = {key: _labels(key, separator, place, 0) for key in set(keys)}
             return list(map(meaning.__getitem__, keys))
-    return [_categories(cell, separator, place, i) for i, cell in enumerate(cells)]
+    return [_labels(cell, separator, place, i) for i, cell in enumerate(cells)]
 
 
-def _categories(cell: Any, separator: str | None, place: Place, i: int) -> tuple[Label, ...]:
+def _labels(cell: Any, separator: str | None, place: Place, i: int) -> tuple[Label, ...]:
     cell = _plain(cell)
     if isinstance(cell, set | frozenset):
         cell = sorted(cell, key=str)
     elif not isinstance(cell, list | tuple):
-        cell = cell.split(separator) if separator and isinstance(cell, str) else [cell]
+        cell = _split(cell, separator) if separator and isinstance(cell, str) else [cell]
     found = (
-        value if type(value) is int else whole([_string(value, "category", place, i).strip()])[0]
-        for value in map(_plain, cell)
+        v if type(v) is int else mend_surrogates([_string(v, "category", place, i).strip()])[0]
+        for v in map(_plain, cell)
     )
-    return tuple(dict.fromkeys(value for value in found if value != ""))
+    return tuple(value for value in found if value != "")
+
+
+def _split(cell: str, separator: str) -> list[str]:
+    """Split at each separator that has no backslash before it, as WooCommerce writes them."""
+    parts = re.split(rf"(?<!\\){re.escape(separator)}", cell)
+    return [part.replace("\\" + separator, separator) for part in parts]
+
+
+def _refuse_one_hot(rows: list[tuple[Label, ...]], place: Place) -> None:
+    """Refuse rows of one length that hold only zeros and ones, truth values or probabilities."""
+    distinct = set(rows) - {()}
+    lengths = set(map(len, distinct))
+    if len(lengths) != 1 or lengths == {1}:
+        return
+    if distinct in ({(0, 1)}, {(1, 0)}, {("0", "1")}, {("1", "0")}):  # the categories 0 and 1
+        return
+    if all(_is_indicator_row(row) for row in distinct):
+        i = next(i for i, row in enumerate(rows) if row)
+        raise one_hot_error(f"{place(i)}: the categories are {str(list(rows[i]))[:80]}")
+
+
+def _is_indicator_row(row: tuple[Label, ...]) -> bool:
+    values = list(map(str, row))
+    if not all(map(_INDICATOR.fullmatch, values)):
+        return False
+    # Codes such as 1.1 and 1.2 are no probabilities.
+    return all(float(value) <= 1 for value in values if "." in value)
+
+
+def one_hot_error(what: str) -> CatvecError:
+    """The error for categories that are given as a place for each, not by name."""
+    return CatvecError(
+        f"{what}, which is one-hot (indicator) form. Give each row its categories themselves, "
+        'such as ["kitchen", "sale"] or [1, 3]. MultiLabelBinarizer.inverse_transform does that.'
+    )
+
+
+def paths(
+    levels: Sequence[list[tuple[Label, ...]]], separator: str, place: Place
+) -> list[tuple[Label, ...]]:
+    """Each row's path, from the `categories` of a column for each level."""
+    rows = list(zip(*levels, strict=True))
+    _refuse_one_hot([sum(row, ()) for row in rows], place)
+    joint = " > " if separator in (">", "") else separator
+    found: dict[tuple[tuple[Label, ...], ...], tuple[Label, ...]] = {}
+    for i, row in enumerate(rows):
+        if row in found:
+            continue
+        filled = list(filter(None, row))
+        if not all(row[: len(filled)]):
+            raise CatvecError(
+                f"{place(i)}: level {row.index(()) + 1} of the category is blank, but "
+                f"{filled[-1][0]!r} stands below it. Fill it in, or move the lower levels up."
+            )
+        if sum(len(level) > 1 for level in filled) > 1:
+            raise CatvecError(
+                f"{place(i)}: more than one level has several categories, so their paths are "
+                "unclear. Write the whole paths in one column."
+            )
+        joined = (joint.join(map(str, path)) for path in product(*filled))
+        found[row] = tuple(joined) if filled[1:] else row[0]
+    return list(map(found.__getitem__, rows))
 
 
 def weights(cells: list[Any], place: Place) -> list[float]:
-    """Finite numbers that are not negative."""
+    """Numbers that are 0, or within the limits."""
     try:
         numbers = list(map(float, cells))
     except (TypeError, ValueError, OverflowError):
         numbers = [_weight(cell, place, i) for i, cell in enumerate(cells)]
-    if not all(map(math.isfinite, numbers)) or min(numbers, default=0) < 0:
-        i = next(i for i, number in enumerate(numbers) if not 0 <= number < math.inf)
-        raise CatvecError(
-            f"{place(i)}: the weight {str(cells[i])[:80]!r} is not a number of 0 or more. "
-            "Give every row a weight such as 1 or 0.5."
-        )
+    least, most = limits.MIN_WEIGHT, limits.MAX_WEIGHT
+    for i, number in enumerate(numbers):
+        # As a float, 1e-400 is 0.
+        if not (least <= number <= most or (number == 0 and not _TINY.search(str(cells[i])))):
+            raise CatvecError(
+                f"{place(i)}: the weight {str(cells[i])[:80]!r} is not 0 or a number from "
+                f"{least:g} to {most:g}. Give every row a weight such as 1 or 0.5."
+            )
     return numbers
 
 

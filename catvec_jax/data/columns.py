@@ -10,7 +10,8 @@ class Columns:
 
     text: tuple[str, ...] = ("text",)
     """Joined in this order, with a line break between."""
-    category: str | None = "category"
+    category: str | tuple[str, ...] | None = "category"
+    """Several columns are the levels of one path, from the top."""
     id: str | None = None
     """Names a row. `None` takes a column called `id` if there is one."""
     entity: str | None = None
@@ -18,6 +19,11 @@ class Columns:
     weight: str | None = None
     category_separator: str | None = None
     """Splits a cell that holds several categories. A list in a cell is always several."""
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """The category columns, however many there are."""
+        return text_columns(self.category or ())
 
     def for_prediction(self, labelled: bool) -> "Columns":
         """Without the columns that only training reads."""

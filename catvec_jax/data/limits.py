@@ -15,6 +15,9 @@ MAX_LINE = 6 * MAX_CHARACTERS + 1_000_000
 MAX_COLUMNS = 16_384
 MAX_NESTING = 100
 
+MIN_WEIGHT, MAX_WEIGHT = 1e-37, 1e30
+"""Weights are float32, and these leave room for the sum of a hundred million."""
+
 MAX_RATIO = 500
 FREE_BYTES = 100_000_000
 """Compressed data that unpacks to more than this may be at most `MAX_RATIO` times its size."""

@@ -11,7 +11,8 @@ import numpy as np
 from catvec_jax.data import cells, limits
 from catvec_jax.data.categories import Label
 from catvec_jax.data.columns import Columns
-from catvec_jax.data.formats.frames import is_frame
+from catvec_jax.data.formats.frames import is_frame, read_frame
+from catvec_jax.data.table import fold
 from catvec_jax.data.tables import Table, read_tables
 from catvec_jax.errors import CatvecError, not_one_of
 
@@ -100,16 +101,23 @@ def _blocks(
         if not head or not isinstance(head[0], os.PathLike | Mapping):
             yield from _from_texts(source)
             return
-    named = [columns.category, columns.id, columns.entity, columns.lang, columns.weight]
+    named = [*columns.levels, columns.id, columns.entity, columns.lang, columns.weight]
     wanted = [*columns.text, *filter(None, named)]
     tables = read_tables(source, wanted, format, encoding)
     for _, of_one_source in groupby(tables, lambda table: table.source):
-        yield from _from_tables(of_one_source, columns, need_category)
+        yield from _from_tables(of_one_source, columns, need_category, wanted)
 
 
 def _iterate(values: Any, what: str) -> Iterator[Any]:
     """Iterate over Python values. Arrays and series give theirs far faster in bulk."""
     shape = getattr(values, "shape", None)
+    if hasattr(values, "toarray"):
+        if what == "categories":
+            raise cells.one_hot_error("The categories are a sparse matrix")
+        raise CatvecError(f"The {what} are a sparse matrix, where a list is needed.")
+    if is_frame(values):  # one column gives a value for each row, and several give a list
+        rows = (zip(*table.columns.values(), strict=True) for table in read_frame(values))
+        return (row if row[1:] else row[0] for row in chain.from_iterable(rows))
     if shape and shape[1:] == (1,):  # one column: each row is a value, not a list of one token
         values = np.asarray(values, dtype=object).ravel()
     for method in ("to_pylist", "to_list", "tolist"):
@@ -130,11 +138,12 @@ def _from_texts(texts: Iterator[Any]) -> Iterator[Records]:
 
 
 def _from_tables(
-    tables: Iterable[Table], columns: Columns, need_category: bool
+    tables: Iterable[Table], columns: Columns, need_category: bool, wanted: list[str]
 ) -> Iterator[Records]:
     """Where rows name their own columns, one is missing only if no row of the source has it."""
     needed = [*columns.text, columns.id, columns.entity, columns.lang, columns.weight]
-    needed.append(columns.category if need_category else None)
+    needed += columns.levels if need_category else ()
+    read = {*map(fold, wanted), "id"}
     missing = [name for name in needed if name is not None]
     known: dict[str, None] = {}
     for table in tables:
@@ -143,7 +152,10 @@ def _from_tables(
         if missing and (not table.keyed or set(columns.text) <= set(missing)):
             break
         if len(table):
-            yield _from_table(table, columns)
+            unread = frozenset(name for name in table.columns if fold(name) not in read)
+            yield _from_table(replace(table, unread=unread), columns)
+    absent = [name for name in columns.levels if fold(name) not in map(fold, known)]
+    missing += absent if len(absent) < len(columns.levels) else []  # a path needs every level
     if missing:
         raise CatvecError(f"{table.source}: {not_one_of('column', missing[0], known)}")
 
@@ -155,12 +167,14 @@ def _from_table(table: Table, columns: Columns) -> Records:
     def names(name: str | None, what: str) -> list[str] | None:
         return None if name is None else cells.names(column(name), what, table.place)
 
+    levels = [
+        cells.categories(column(name), columns.category_separator, table.place)
+        for name in columns.levels
+    ] or [[()] * len(table)]
     weighted = columns.weight is not None
     return Records(
         texts=cells.texts(list(map(column, columns.text)), table.place),
-        categories=cells.categories(
-            column(columns.category), columns.category_separator, table.place
-        ),
+        categories=(cells.paths(levels, ">", table.place) if levels[1:] else levels[0]),
         ids=names(columns.id or ("id" if table.find("id") else None), "id"),
         entities=names(columns.entity, "entity"),
         langs=names(columns.lang, "language"),
@@ -198,7 +212,7 @@ def _beside(
 
 
 def _is_single(value: Any) -> bool:
-    return isinstance(value, str | bytes) or not isinstance(value, Iterable)
+    return isinstance(value, str | bytes) or not (isinstance(value, Iterable) or is_frame(value))
 
 
 def _unequal(what: str) -> CatvecError:

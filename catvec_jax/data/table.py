@@ -42,6 +42,34 @@ class Table:
     """Whether each row names its own columns, so that another block may have others."""
     added: dict[str, str] = field(default_factory=dict)
     """For each column from `with_columns`, the name that was asked for."""
+    arrays: dict[str, Any] = field(default_factory=dict)
+    """For each column from Parquet, its Arrow array, which Parquet output takes as it is."""
+    unread: frozenset[str] = frozenset()
+    """Columns that only pass through. No apostrophe guards their strings that look like lists."""
+
+    @classmethod
+    def concatenate(cls, tables: Iterable["Table"]) -> "Table":
+        """All the rows in one table, with one column for all the spellings of a name."""
+        known: dict[str, None] = {}
+        parts = [table.respelt(known) for table in tables]
+        columns, arrays = {}, {}
+        for name in dict.fromkeys(name for part in parts for name in part.columns):
+            columns[name] = [
+                c for part in parts for c in part.columns.get(name, [None] * len(part))
+            ]
+            kinds = {part.arrow_type(name) for part in parts if name in part.columns}
+            if len(kinds) == 1 and (kind := kinds.pop()) is not None:
+                import pyarrow as pa
+
+                chunks = [part.arrays.get(name, pa.nulls(len(part), kind)) for part in parts]
+                arrays[name] = pa.chunked_array(chunks, kind)
+        read = {name for part in parts for name in part.columns.keys() - part.unread}
+        sources = {part.source for part in parts}
+        whole = cls(columns, arrays=arrays, unread=frozenset(columns.keys() - read))
+        if len(sources) != 1 or any(part.numbers is None for part in parts):
+            return whole
+        numbers = [number for part in parts for number in part.numbers or ()]
+        return replace(whole, source=parts[0].source, numbers=numbers, unit=parts[0].unit)
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), self.numbers or ()))
@@ -64,6 +92,40 @@ class Table:
             cells = [b if a is None else a for a, b in zip(cells, self.columns[other], strict=True)]
         return cells
 
+    def arrow_type(self, name: str) -> Any:
+        """The type that a column had in Parquet, or `None`."""
+        return self.arrays[name].type if name in self.arrays else None
+
+    def respelt(self, known: dict[str, None]) -> "Table":
+        """With each column named as in `known`, to which any new names are added.
+
+        Two spellings in one table stay two columns, unless its rows name their own columns and
+        none has both.
+        """
+        first = {fold(name): name for name in reversed(known)}
+        columns: dict[str, list[Any]] = {}
+        names = {}
+        for name, cells in self.columns.items():
+            exact = name in known or name in self.added
+            new = name if exact else first.setdefault(fold(name), name)
+            other = columns.get(new, self.columns.get(new)) if new != name else None
+            if other is not None:
+                pairs = list(zip(other, cells, strict=True))
+                if self.keyed and all(a is None or b is None for a, b in pairs):
+                    cells = [b if a is None else a for a, b in pairs]
+                else:
+                    new = name
+            if new != name or name not in columns:
+                columns[new] = cells
+            names[name] = new
+        known |= dict.fromkeys(name for name in columns if name not in self.added)
+        return replace(
+            self,
+            columns=columns,
+            arrays={names[name]: array for name, array in self.arrays.items()},
+            unread=frozenset(names[name] for name in self.unread),
+        )
+
     def with_columns(self, new: dict[str, list[Any]]) -> "Table":
         """This table and more columns. A name that is taken gets `_2`, `_3`... after it."""
         columns, added = dict(self.columns), dict(self.added)
@@ -81,4 +143,14 @@ class Table:
             self,
             columns={name: [cells[i] for i in chosen] for name, cells in self.columns.items()},
             numbers=[numbers[i] for i in chosen],
+            arrays={name: _take(array, chosen) for name, array in self.arrays.items()},
         )
+
+
+def _take(array: Any, indices: list[int]) -> Any:
+    import pyarrow as pa
+
+    try:
+        return array.take(pa.array(indices, pa.int64()))
+    except pa.ArrowNotImplementedError:  # string views
+        return pa.array([array[i].as_py() for i in indices], array.type)

@@ -1,8 +1,8 @@
 """Reading any table that people bring, as blocks of rows."""
 
 import os
+import re
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import chain, islice
@@ -16,12 +16,14 @@ from catvec_jax.data.formats.frames import is_frame, read_frame
 from catvec_jax.data.formats.labelled import LABEL, read_category2vec, read_fasttext
 from catvec_jax.data.formats.objects import from_dicts, read_json, read_json_lines, unwrapped
 from catvec_jax.data.formats.parquet import read_parquet
+from catvec_jax.data.spill import naming_full_folder, scratch_file
 from catvec_jax.data.table import Table
 from catvec_jax.errors import CatvecError, not_one_of
 
 __all__ = ["FORMATS", "Table", "read_tables"]
 
-FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx", "fasttext", "category2vec")
+FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx", "xml", "fasttext", "category2vec")
+_XML = re.compile(r"<(?:\?xml|!--|!DOCTYPE|!doctype|rss\b|feed\b|[\w:.-]+(?:\s[^<>]*)?>\s*<)")
 
 
 def read_tables(
@@ -90,8 +92,11 @@ def _read_file(
             format = format or _binary_format(head)
             if format in ("parquet", "xlsx"):
                 if not _can_rewind(stream, head):
-                    stream = stack.enter_context(tempfile.TemporaryFile())
-                    stream.writelines(pieces)
+                    stream = stack.enter_context(scratch_file())
+                    for piece in pieces:
+                        with naming_full_folder():
+                            stream.write(piece)
+                            stream.flush()
                 stream.seek(0)
                 if format == "parquet":
                     yield from read_parquet(stream, name)
@@ -133,6 +138,10 @@ def _read_text(
             return unwrapped(read_json_lines(texts, name), wanted)
         case "json":
             return unwrapped(read_json(texts, name), wanted)
+        case "xml":
+            from catvec_jax.data.formats.feeds import read_feed
+
+            return read_feed(texts, name, wanted)
         case "fasttext":
             return read_fasttext(texts, name)
         case "category2vec":
@@ -146,6 +155,8 @@ def _text_format(head: str, name: str) -> str:
     start = head.lstrip()
     line = start.partition("\n")[0].partition("\r")[0].rstrip()
     ending = name.lower().removesuffix(".gz").rpartition(".")[2]
+    if _XML.match(start):
+        return "xml"
     if ending in ("jsonl", "ndjson") and not start.startswith("[") and line != "{":
         return "jsonl"
     if start.startswith("{") and start[1:].lstrip().startswith(('"', "}")):

@@ -3,13 +3,13 @@
 import gzip
 import os
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from catvec_jax.data.atomic import atomic
+from catvec_jax.data.spill import scratch_file
 from catvec_jax.data.table import Table
 from catvec_jax.data.writers import text
 from catvec_jax.data.writers.spool import Spool
@@ -33,8 +33,8 @@ def write_tables(tables: Iterable[Table], path: Path | None, format: str | None 
     with ExitStack() as stack:
         temporary = stack.enter_context(atomic(path)) if path else None
         folder = str(temporary.parent) if temporary else None
-        scratch = stack.enter_context(tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=folder))
-        spool = Spool(tables, scratch)
+        scratch = stack.enter_context(scratch_file(folder, _IN_MEMORY))
+        spool = Spool(tables, scratch, folder)
         if temporary is None:
             _print(_pieces(spool, format, "\n", sys.stdout.isatty()))
         elif format == "parquet":

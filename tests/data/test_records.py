@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy import sparse
 
 from catvec_jax.data import limits
 from catvec_jax.data.categories import Categories
@@ -103,6 +104,59 @@ def test_categories_are_kept_as_given():
     assert repr(found) == repr([("007",), (7,), (8,), (9,), ("1.5",), ("a",), ("a", 1), *[()] * 4])
 
 
+@pytest.mark.parametrize("rows", [[[0, 1], [1, 0]], [[0, 1, 0], [1, 0, 1]]])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        list,
+        np.array,
+        lambda rows: np.array(rows, bool),
+        lambda rows: np.array(rows, np.float32),
+        lambda rows: np.array(rows) * 0.8 + 0.1,
+        lambda rows: [",".join(map(str, row)) for row in rows],
+        sparse.csr_array,
+        sparse.coo_matrix,
+        pd.DataFrame,
+        pl.DataFrame,
+        lambda rows: pa.table(pd.DataFrame(rows)),
+    ],
+)
+def test_one_hot_categories_are_refused(rows, kind):
+    given = kind(rows) if kind is not pl.DataFrame else kind(rows, orient="row")
+    with pytest.raises(CatvecError, match="one-hot"):
+        field("texts", ["pan", "pot"], Columns(category_separator=","), categories=given)
+
+
+@pytest.mark.parametrize(
+    "rows", [[(0, 1), (3,)], [(0, 1), (0,)], [(0, 1), (1, 2)], [(0, 1), ()], [("1.1", "1.2")] * 2]
+)
+def test_small_numbers_can_be_categories(rows):
+    assert field("categories", ["pan", "pot"], categories=list(map(list, rows))) == rows
+
+
+def test_a_backslash_keeps_a_separator_in_the_name():
+    given = [r"Home > Pots\, pans & woks, Sale", r"A\B,C"]
+    found = field("categories", ["pan", "pot"], Columns(category_separator=","), categories=given)
+    assert found == [("Home > Pots, pans & woks", "Sale"), (r"A\B", "C")]
+
+
+def test_several_category_columns_are_the_levels_of_a_path(tmp_path):
+    path = saved(tmp_path, "text,L1,L2,L3\na,Home, Pots ,Woks\nb,Home,,\nc,,,\nd,Home,A|B,\n")
+    levels = ("l1", "l2", "l3")
+    assert field("categories", path, Columns(category=levels, category_separator="|")) == [
+        ("Home > Pots > Woks",), ("Home",), (), ("Home > A", "Home > B")
+    ]  # fmt: skip
+    with pytest.raises(CatvecError, match="line 3: level 1 of the category is blank"):
+        field("categories", path, Columns(category=("l2", "l1")))
+    with pytest.raises(CatvecError, match="no column 'l4'"):
+        field("categories", path, Columns(category=("l1", "l4")))
+
+
+def test_lists_as_people_and_pandas_write_them(tmp_path):
+    path = saved(tmp_path, """text\tcategory\na\t["x","y"]\nb\t['x', "it's"]\nc\t[misc]\n""")
+    assert field("categories", path) == [("x", "y"), ("x", "it's"), ("[misc]",)]
+
+
 def test_a_string_is_one_text_and_one_category():
     (block,) = read_records("shop.csv", categories="pans")
     assert (block.texts, block.categories) == (["shop.csv"], [("pans",)])
@@ -129,6 +183,9 @@ def test_half_a_character_is_replaced():
         ({"categories": "ab"}, "more texts than the 1 categories"),
         ({"ids": range(3)}, "more ids than the 2 texts"),
         ({"categories": ["a", {"b": 1}]}, "text 2: the category is"),
+        ({"weights": [1, 1e39]}, "text 2: the weight '1e.39' is not 0 or a number from"),
+        ({"weights": [0, 1e-50]}, "text 2: the weight '1e-50'"),
+        ({"weights": ["0.0", "1e-400"]}, "text 2: the weight '1e-400'"),
         ({"weights": [1, -1]}, "text 2: the weight '-1'"),
         ({"weights": [math.nan, 1]}, "text 1: the weight 'nan'"),
         ({"weights": ["1", "heavy"]}, "text 2: the weight 'heavy'"),

@@ -128,24 +128,57 @@ def test_an_encoding_that_shows_late_is_still_found(read, monkeypatch):
     assert rows_of(read(content.encode("cp932")))[-1]["category"] == "台所用品"
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("before", range(995, 1001))
+def test_a_first_accent_at_the_end_of_a_piece(read, monkeypatch, encoding, before):
+    monkeypatch.setattr(streams, "PIECE", 1000)
+    text = "iron pan " * 200
+    text = text[: before - 5] + "égal größe Küche crème"
+    assert rows_of(read(f"text\n{text}\n".encode(encoding))) == [{"text": text}]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "iso2022_jp"])
+@pytest.mark.parametrize("text", ["鍋", "pan", "~{ab~}"])
+def test_short_files_need_no_warning(read, caplog, encoding, text):
+    assert rows_of(read(f"text\n{text}\n".encode(encoding))) == [{"text": text}]
+    assert not caplog.text
+
+
 def test_a_named_encoding_wins(read):
     assert rows_of(read("text\n鍋\n".encode("cp932"), encoding="cp932")) == [{"text": "鍋"}]
 
 
-def test_no_cell_is_lost_to_odd_headers_or_rows(read, caplog):
-    assert rows_of(read("text,,text,category\na,b,c,d,e\nf\n")) == [
+def test_no_cell_is_lost_to_odd_headers_or_rows(read):
+    assert rows_of(read("text,,text,category\na,b,c,d,e\nf\ng,,,d\n")) == [
         {"text": "a", "column_2": "b", "text_2": "c", "category": "d", "column_5": "e"},
         {"text": "f", "column_2": "", "text_2": "", "category": "", "column_5": ""},
+        {"text": "g", "column_2": "", "text_2": "", "category": "d", "column_5": ""},
     ]
-    assert "line 2 has 5 cells" in caplog.text
+    (table,) = read("text,category\npan,a,note\npot,b,more\n")
+    assert table.columns["category"] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "text,category\npan, large,a\nmug,a\n",
+        "text,category\npan,large,a\nmug,b\n",
+        "category,text\na,pan, large\na,mug\n",
+        "text,category,price\npan 1,5 l,a,9\nmug,a,9\n",
+        "text,category\npan, large,a\npot, small,b\n",
+        '"text"\t"category"\n"1"\t"pan"\t"a"\n"2"\t"pot"\t"b"\n',
+    ],
+)
+def test_a_row_whose_cells_have_shifted_is_refused(read, content):
+    with pytest.raises(CatvecError, match=r"line 2 has \d cells under a header of"):
+        read(content)
 
 
 @pytest.mark.parametrize("header", ["text,category", '"text","category"'])
-def test_files_joined_end_to_end_have_one_header(tmp_path, caplog, header):
+def test_files_joined_end_to_end_have_one_header(tmp_path, header):
     (tmp_path / "all.csv").write_bytes(f"\ufeff{header}\ntext,a\npan,category\n".encode() * 2)
     (table,) = read_tables(tmp_path / "all.csv", ["text"])
     assert table.columns == {"text": ["text", "pan"] * 2, "category": ["a", "category"] * 2}
-    assert "line 4 repeats the header" in caplog.text
 
 
 def test_one_column_keeps_its_commas(read):
@@ -159,9 +192,28 @@ def test_quotes_that_belong_to_the_text_stay(read):
     assert table.columns["text"] == ['"Best" pan', '24" screen']
 
 
-def test_stray_quotes_that_pair_up_are_reported(read, caplog):
-    read('text,category\n"pan,a\npot,b\nscreen 24",c\n')
-    assert "lines 2 to 4 were read as one row" in caplog.text
+@pytest.mark.parametrize(
+    ("content", "last"),
+    [
+        ('text,category\n"pan,a\npot,b\nscreen 24",c\n', 4),
+        ('text,category\n"pan,a\nscreen 24",c\n', 3),
+        ('category,text\na,"pan\nc,screen 24"\n', 3),
+        ('text,category\n"pan,a\npot\nscreen 24",c\n', 4),
+        ('text,category\n"pan,a\nscreen 24",c\n"two\nlines",a\n', 3),
+        ('text;category;note\n"pan;a\npot;b;sale\nscreen 24";c\nrake;d\n', 4),
+        ('text,category,note\n"pan,a\npot,b,sale\nscreen 24",c\n', 4),
+        ('text\tcategory\tnote\n"pan\ta\npot\tb\tsale\nscreen 24"\tc\nrake\td\n', 4),
+    ],
+)
+def test_stray_quotes_that_pair_up_are_refused(read, content, last):
+    with pytest.raises(CatvecError, match=f"lines 2 to {last} look like separate rows"):
+        read(content)
+
+
+@pytest.mark.parametrize("text", ["pan, large\nwith lid", "価格1,000円\n送料無料", 'a,b\n24" c'])
+def test_a_text_of_several_lines_is_one_row(read, text):
+    quoted = text.replace('"', '""')
+    assert read(f'text,category\n"{quoted}",a\n')[0].columns["text"] == [text]
 
 
 def test_a_header_alone_names_the_columns(read):
@@ -179,24 +231,51 @@ def test_fasttext(read):
     assert table.place(1) == "train.txt, line 3"
 
 
+def test_fasttext_splits_at_ascii_spaces_alone(read):
+    (table,) = read(
+        "__label__家電\u3000調理 鍋\n__label__a\xa0b\t__label__c pot\u3000lid\n", "a.txt"
+    )
+    assert table.columns["category"] == ["家電\u3000調理", ["a\xa0b", "c"]]
+    assert table.columns["text"] == ["鍋", "pot\u3000lid"]
+
+
 def test_category2vec(read):
     assert rows_of(read("pans\te1\tiron\tfrying pan\n", format="category2vec")) == [
         {"category": "pans", "entity": "e1", "text": ["iron", "frying pan"]}
     ]
 
 
-def test_workbook_numbers_merged_cells_and_other_sheets(read, caplog):
+def test_workbook_numbers_merged_cells_and_other_sheets(read):
     file = io.BytesIO()
     with xlsxwriter.Workbook(file) as book:
         sheet = book.add_worksheet()
         sheet.write_row(2, 1, WANTED)
         sheet.write_column(3, 1, ["pan", "pot", "mug"])
         sheet.merge_range(3, 2, 4, 2, 7)
-        book.add_worksheet("June").write_row(0, 0, WANTED)
+        book.add_worksheet("Notes").write_row(0, 0, ["text", "read me"])
+        june = book.add_worksheet("June")
+        june.write_row(0, 0, WANTED)
+        june.write_row(1, 0, ["wok", "a"])
+    first, second = read(file.getvalue(), "shop.xlsx")
+    assert repr(first.columns["category"]) == "[7, 7, '']"
+    assert first.place(0) == "shop.xlsx, sheet 'Sheet1', row 4"
+    assert second.columns == {"text": ["wok"], "category": ["a"]}
+
+
+@pytest.mark.parametrize("far", ["XFD1048576", "XFD5000", "Z1048576"])
+@pytest.mark.parametrize("hours", [1e9, -1e12])
+def test_a_far_cell_or_a_huge_duration_does_no_harm(read, far, hours):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file) as book:
+        notes, sheet = book.add_worksheet(), book.add_worksheet()
+        notes.write("A1", "read me")
+        notes.write(far, "stray")
+        sheet.write_row(0, 0, [*WANTED, "time"])
+        sheet.write_row(1, 0, ["pan", "a"])
+        sheet.write(1, 2, hours, book.add_format({"num_format": "[h]:mm"}))
     (table,) = read(file.getvalue(), "shop.xlsx")
-    assert repr(table.columns["category"]) == "[7, 7, '']"
-    assert table.place(0) == "shop.xlsx, row 4"
-    assert "not 'June'" in caplog.text
+    assert table.columns == {"text": ["pan"], "category": ["a"], "time": [hours]}
+    assert table.place(0) == "shop.xlsx, row 2"
 
 
 BROKEN = {
@@ -259,7 +338,7 @@ def test_limits_hold_under_a_cap_and_without_heavy_libraries(tmp_path):
                 print(len(next(read_tables(name, ["text"])).columns["text"][0]))
             except CatvecError as error:
                 print(error)
-        print({"chardet", "jax", "nagisa", "pandas", "pyarrow"} & set(sys.modules))
+        print({"jax", "nagisa", "pandas", "pyarrow"} & set(sys.modules))
     """
     result = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True

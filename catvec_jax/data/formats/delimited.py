@@ -1,7 +1,7 @@
 """CSV, TSV and their kin."""
 
 import csv
-import logging
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,14 +9,13 @@ from itertools import chain, islice
 
 from catvec_jax.data import limits
 from catvec_jax.data.formats import formulas, grid
+from catvec_jax.data.formats.misreads import Misreads
 from catvec_jax.data.formats.streams import split_lines
 from catvec_jax.data.table import Table
 from catvec_jax.errors import CatvecError
 
-log = logging.getLogger(__name__)
-
 SEPARATORS = ",\t;|"
-_NO_SEPARATOR = "\x1f"  # for a file of one column, whose commas are text
+_NO_SEPARATOR = "\udfff"  # in no text, for a file of one column whose commas are text
 
 
 @dataclass(frozen=True)
@@ -62,14 +61,13 @@ def read_delimited(texts: Iterable[str], name: str, wanted: Sequence[str]) -> It
     layout = _find_layout(head, wanted)
     yield grid.no_rows(layout.header, name)
     lines = _Lines(chain([head[layout.header_end :]], batches), layout.header_end)
-    swallowed = overflowed = False
+    misreads = Misreads(name, layout.header, layout.separator, layout.padded, wanted)
     for rows, starts, raw in _parse(lines, layout, name):
-        if len(raw) > len(rows) and not swallowed:
-            swallowed = _warn_of_swallowed_rows(raw, starts, layout, name)
-        overflowed = overflowed or _warn_of_long_rows(rows, starts, len(layout.header), name)
-        if formulas.may_be_guarded("".join(raw)):
+        misreads.check(rows, starts, raw)
+        text = "".join(raw)
+        if formulas.may_be_guarded(text):
             rows = list(map(formulas.unguard, rows))
-        yield from grid.from_rows(layout.header, rows, starts, name, "line")
+        yield from grid.from_rows(layout.header, rows, starts, name, "line", "]" in text)
 
 
 def _find_layout(head: list[str], wanted: Sequence[str]) -> _Layout:
@@ -93,7 +91,7 @@ def _find_layout(head: list[str], wanted: Sequence[str]) -> _Layout:
     _, separator, header, end = best
     if len(header) <= 1:
         return _Layout(_NO_SEPARATOR, False, formulas.unguard(header), end)
-    padded = head[end - 1].count(separator + " ") >= len(header) - 1
+    padded = re.sub('"[^"]*"', "", head[end - 1]).count(separator + " ") >= len(header) - 1
     return _Layout(separator, padded, formulas.unguard(header), end)
 
 
@@ -144,33 +142,3 @@ def _mend(broken: list[str], layout: _Layout, error: csv.Error, place: str) -> l
 def _unquote(cell: str) -> str:
     bare = cell.strip()
     return bare[1:-1].replace('""', '"') if len(bare) > 1 and bare[0] == bare[-1] == '"' else cell
-
-
-def _warn_of_long_rows(rows: list[list[str]], starts: list[int], width: int, name: str) -> bool:
-    """Warn of a row with cells beyond the header, whose other cells may have shifted."""
-    if max(map(len, rows), default=0) > width:
-        for row, start in zip(rows, starts, strict=True):
-            if "".join(row[width:]).strip():
-                log.warning(
-                    "%s, line %d has %d cells under a header of %d; the rest are kept as extra "
-                    "columns. If a text holds the separator, put it in quotes.",
-                    *(name, start, len(row), width),
-                )
-                return True
-    return False
-
-
-def _warn_of_swallowed_rows(raw: list[str], starts: list[int], layout: _Layout, name: str) -> bool:
-    """Warn if a cell of several lines reads as whole rows, as when two stray quotes pair up."""
-    first, gaps = starts[0], len(layout.header) - 1
-    for start, end in zip(starts, [*starts[1:], first + len(raw)], strict=True):
-        if end - start > 1 and gaps:
-            lines = [line for line in raw[start - first : end - first] if line.strip()]
-            if all(line.count(layout.separator) == gaps for line in lines):
-                log.warning(
-                    "%s, lines %d to %d were read as one row, because a quote opens on the first "
-                    "and closes on the last. If they are separate rows, close the quote.",
-                    *(name, start, end - 1),
-                )
-                return True
-    return False

@@ -31,8 +31,13 @@ def read_frame(frame: Any) -> Iterator[Table]:
         if pandas:
             part = frame.iloc[start : start + step]
             cells = [c.to_numpy(dtype=object, na_value=None).tolist() for _, c in part.items()]
+        elif arrow:
+            from catvec_jax.data.formats.arrow import to_cells
+
+            part = frame.slice(start, step)
+            cells = list(map(to_cells, part.columns))
         else:
             part = frame.slice(start, step)
-            cells = [c.to_pylist() for c in part.columns] if arrow else [c.to_list() for c in part]
+            cells = [column.to_list() for column in part]
         numbers = range(start + 1, start + 1 + len(part))
         yield Table(dict(zip(names, cells, strict=True)), "the data frame", numbers)

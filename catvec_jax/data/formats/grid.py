@@ -1,16 +1,14 @@
 """Rows of cells under a header, as in CSV files and spreadsheets."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import compress, zip_longest
 from typing import Any
 
 from catvec_jax.data import limits
+from catvec_jax.data.formats import lists
 from catvec_jax.data.table import Table, fold, free_names
 from catvec_jax.errors import CatvecError
-
-log = logging.getLogger(__name__)
 
 HEADER_ROWS = 100
 """How far down a header is looked for."""
@@ -63,26 +61,43 @@ def no_rows(header: Sequence[Any], source: str) -> Table:
     return Table({name: [] for name, title in named if is_filled(title)}, source)
 
 
+def is_like_header(row: Sequence[Any], header: Sequence[Any]) -> bool:
+    """Whether `row` is the header, or is so but for apostrophes and byte-order marks in front."""
+    first, title = (str(cells[0]).lstrip("'\ufeff") for cells in (row, header))
+    return len(header) > 1 and first in (title, f'"{title}"') and list(row[1:]) == list(header[1:])
+
+
+def _without_headers(
+    header: Sequence[Any], rows: list[list[Any]], numbers: Sequence[int]
+) -> tuple[list[list[Any]], Sequence[int]]:
+    """Drop the header where it comes again, as where files were joined.
+
+    The writers put an apostrophe before a real row that is like the header.
+    """
+    keep = [True] * len(rows)
+    for i in [i for i, row in enumerate(rows) if row[1:2] == header[1:2]]:
+        if is_like_header(rows[i], header):
+            first = rows[i][0]
+            keep[i] = first != header[0] and str(first).startswith("'")
+            rows[i] = [str(first)[1:], *rows[i][1:]]
+    return list(compress(rows, keep)), list(compress(numbers, keep))
+
+
 def from_rows(
-    header: Sequence[Any], rows: list[list[Any]], numbers: Sequence[int], source: str, unit: str
+    header: Sequence[Any],
+    rows: list[list[Any]],
+    numbers: Sequence[int],
+    source: str,
+    unit: str,
+    may_hold_lists: bool = True,
 ) -> Iterator[Table]:
     """Tables of the rows that hold data. Short rows are padded, and long ones kept whole."""
     firsts = {row[0] if row else "" for row in rows}
     if not all(map(is_filled, firsts)):
         keep = [any(map(is_filled, row)) for row in rows]
         rows, numbers = list(compress(rows, keep)), list(compress(numbers, keep))
-    # A second file's byte-order mark ends up in its first cell, and keeps the quotes there.
-    titles = (
-        {form.format(header[0]) for form in ("{}", "\ufeff{}", '\ufeff"{}"')}
-        if header[1:]
-        else set()
-    )
-    if titles & firsts:
-        keep = [row[0] not in titles or row[1:] != header[1:] for row in rows]
-        if not all(keep):
-            place = f"{source}, {unit} {numbers[keep.index(False)]}"
-            log.warning("%s repeats the header, as where files were joined. It is skipped.", place)
-        rows, numbers = list(compress(rows, keep)), list(compress(numbers, keep))
+    if any(str(header[0]).lstrip("'\ufeff") in str(first) for first in firsts if header[1:]):
+        rows, numbers = _without_headers(header, rows, numbers)
     if not rows:
         return
     widths = list(map(len, rows))
@@ -96,7 +111,7 @@ def from_rows(
         cells = list(map(list, zip_longest(*part, fillvalue="")))
         cells += [[""] * len(part) for _ in range(width - len(cells))]
         columns = {
-            name: column
+            name: lists.mark(column) if may_hold_lists else column
             for name, title, column in zip(names, header, cells, strict=True)
             if is_filled(title) or any(map(is_filled, column))
         }

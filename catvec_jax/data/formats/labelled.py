@@ -1,5 +1,6 @@
 """The formats of fastText and category2vec: one item a line, and no header."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from catvec_jax.data.table import Table
 from catvec_jax.errors import CatvecError
 
 LABEL = "__label__"
+_SPACES = re.compile("[ \t\v\f\0]+")  # what fastText splits on: no wide or no-break space
 
 
 def _blocks(texts: Iterable[str], name: str) -> Iterator[dict[int, str]]:
@@ -28,10 +30,10 @@ def read_fasttext(texts: Iterable[str], name: str) -> Iterator[Table]:
         columns: dict[str, list[Any]] = {"text": [], "category": []}
         for line in block.values():
             if line.startswith(LABEL) and line.count(LABEL) == 1:
-                label, *words = line.rstrip().split(None, 1)
+                label, *words = _SPACES.split(line.rstrip(), 1)
                 labels = [label.removeprefix(LABEL)]
             else:
-                words = line.split()
+                words = _SPACES.split(line.strip())
                 labels = [word.removeprefix(LABEL) for word in words if word.startswith(LABEL)]
                 words = [word for word in words if not word.startswith(LABEL)]
             columns["text"].append(" ".join(words))

@@ -4,10 +4,14 @@ from collections.abc import Iterator
 from typing import IO
 
 from catvec_jax.data import limits
+from catvec_jax.data.formats import lists
 from catvec_jax.data.formats.grid import column_names, no_rows
 from catvec_jax.data.formats.streams import check_ratio
 from catvec_jax.data.table import Table
 from catvec_jax.errors import CatvecError
+
+HOLDS_LISTS = {b"catvec": b"lists as JSON"}
+"""The metadata of a text column that we wrote from a mix of lists and single values."""
 
 _BATCH_ROWS = 2048
 """Few, because the sizes that a file states count a repeated long text only once."""
@@ -17,6 +21,8 @@ def read_parquet(stream: IO[bytes], name: str) -> Iterator[Table]:
     """The rows of a Parquet file, a batch at a time."""
     import pyarrow as pa
     import pyarrow.parquet as pq
+
+    from catvec_jax.data.formats.arrow import to_cells
 
     try:
         file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
@@ -30,10 +36,14 @@ def read_parquet(stream: IO[bytes], name: str) -> Iterator[Table]:
             fitting = limits.BLOCK_CHARACTERS * group.num_rows // max(group.total_byte_size, 1)
             step = max(1, min(limits.block_rows(len(names)), fitting, _BATCH_ROWS))
             for batch in file.iter_batches(step, [index], use_threads=False):
-                cells = [column.to_pylist() for column in batch.columns]
-                numbers = range(first, first + len(batch))
+                columns, arrays = {}, {}
+                for title, field, array in zip(names, batch.schema, batch.columns, strict=True):
+                    if field.metadata == HOLDS_LISTS:
+                        columns[title] = lists.mark(to_cells(array))
+                    else:
+                        columns[title], arrays[title] = to_cells(array), array
+                yield Table(columns, name, range(first, first + len(batch)), arrays=arrays)
                 first += len(batch)
-                yield Table(dict(zip(names, cells, strict=True)), name, numbers)
     except (pa.ArrowException, OSError, UnicodeError, OverflowError) as error:
         raise CatvecError(
             f"{name} is not a whole Parquet file ({error}). Copy or export it again."

@@ -6,6 +6,7 @@ import io
 import logging
 import zlib
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import IO, Any, NoReturn
 
 from catvec_jax.data import limits
@@ -58,51 +59,47 @@ def read_pieces(stream: IO[bytes], name: str) -> Iterator[bytes]:
 
 
 def decode(pieces: Iterable[bytes], name: str, encoding: str | None) -> Iterator[str]:
-    """The text of `pieces`. Without an `encoding`, the first piece beyond ASCII decides."""
+    """The text of `pieces`. Without an `encoding`, chardet names one where plain ASCII ends."""
     decoder = _decoder(encoding) if encoding else None
-    line = 1
-    for piece in _then_empty(pieces):
-        if decoder is None and not _is_plain(piece):
-            encoding = _encoding_of(piece, name)
+    line, top = 1, b""
+    pieces = chain(pieces, [b""])
+    for piece in pieces:
+        final = not piece
+        if decoder is None and not (
+            piece.isascii() and b"\0" not in piece and b"\x1b" not in piece
+        ):
+            following = next(pieces)  # the first other byte may be this piece's last
+            piece, final = piece + following, not following
+            encoding = _encoding_of(top + piece, name)
             decoder = _decoder(encoding)
+        top = top or piece[:200]  # where XML declares its encoding
         try:
-            text = decoder.decode(piece, final=not piece) if decoder else piece.decode("ascii")
+            text = decoder.decode(piece, final) if decoder else piece.decode("ascii")
         except UnicodeError as error:
             _refuse_bytes(error, name, line, encoding)
         yield text.lstrip("\ufeff") if line == 1 else text
         line += text.count("\n")
 
 
-def _then_empty(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    yield from pieces
-    yield b""
-
-
-def _is_plain(piece: bytes) -> bool:
-    return piece.isascii() and b"\0" not in piece and b"\x1b$" not in piece
-
-
-def _encoding_of(piece: bytes, name: str) -> str:
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(piece, final=len(piece) < PIECE)
-    except UnicodeDecodeError as error:
-        valid = piece[: error.start]
-        if len(valid) - len(valid.decode()) >= 8:  # damaged UTF-8, to be refused with its line
-            return "utf-8"
-    else:
-        if piece.count(0) * 20 < len(piece) and b"\x1b$" not in piece:
-            return "utf-8"
+def _encoding_of(sample: bytes, name: str) -> str:
     import chardet
 
-    found = chardet.detect(piece, max_bytes=PIECE, prefer_superset=True)
-    if encoding := found["encoding"]:
-        if not encoding.lower().startswith("utf"):
-            log.warning("%s is read as %s. If that is wrong, give --encoding.", name, encoding)
+    found = chardet.detect(sample, max_bytes=len(sample), prefer_superset=True)
+    encoding = found["encoding"] or ""
+    if encoding.lower().startswith(("utf-8", "utf-16", "utf-32", "iso-2022", "iso2022")):
         return encoding
-    raise CatvecError(
-        f"{name} does not look like text. Save it as CSV, JSON Lines, Parquet or xlsx, "
-        "or name its encoding with --encoding."
-    )
+    # chardet takes UTF-8 with one bad byte for a code page, which would garble all the rest.
+    as_utf8 = sample.decode(errors="replace")
+    bad = as_utf8.count("\ufffd")
+    if len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) >= 3 * bad:
+        return "utf-8"
+    if not encoding:
+        raise CatvecError(
+            f"{name} does not look like text. Save it as CSV, JSON Lines, Parquet or xlsx, "
+            "or name its encoding with --encoding."
+        )
+    log.warning("%s is read as %s. If that is wrong, give --encoding.", name, encoding)
+    return encoding
 
 
 def _decoder(encoding: str) -> codecs.IncrementalDecoder:

@@ -1,12 +1,15 @@
 """Excel workbooks."""
 
-import logging
+import io
+import re
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import IO, Any
 
 import python_calamine as calamine
+from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
 
 from catvec_jax.data import limits
 from catvec_jax.data.formats import grid
@@ -14,35 +17,42 @@ from catvec_jax.data.formats.streams import check_ratio
 from catvec_jax.data.table import Table
 from catvec_jax.errors import CatvecError
 
-log = logging.getLogger(__name__)
+_EXTENT = re.compile(rb'dimension ref="[A-Z]+\d+:([A-Z]{1,3}\d{1,7})"')
+_FILLED_CELL = re.compile(rb'(<(?:\w+:)?c\b[^<>]*? r=")([A-Z]{1,3}\d{1,7})(?="[^<>]*+(?<!/)>)')
+_DURATION = re.compile(rb'numFmtId="46"|(formatCode=")[^"]*?\[[hms]+\][^"]*"', re.IGNORECASE)
+_WIDEST_GAP = 200
 
 
 def read_workbook(stream: IO[bytes], name: str, wanted: Sequence[str]) -> Iterator[Table]:
-    """The first visible sheet that has the most of the `wanted` columns."""
+    """Every visible sheet that has the most of the `wanted` columns, in order."""
     try:
-        _check_size(stream, name)
-        with calamine.CalamineWorkbook.from_filelike(stream) as book:
-            chosen = _choose_sheet(book, name, wanted)
+        if _is_sparse(stream, name):
+            stream = _edited(stream, "worksheets/", _close_gaps)
+        sheets = _load(stream, wanted)
     except (calamine.CalamineError, zipfile.BadZipFile) as error:
+        large = "Cell limit" in str(error)
+        remedy = "Delete the cells far from the rest" if large else "Remove any password"
         raise CatvecError(
-            f"{name} cannot be read as a workbook ({error}). "
-            "Save it again without a password, or as CSV."
+            f"{name} cannot be read as a workbook ({error}). {remedy}, or save it as CSV."
         ) from error
-    if chosen is None:
-        return
-    sheet, at = chosen
-    rows = _rows(sheet, at)
-    header, first = next(rows), at + 2
-    yield grid.no_rows(header, name)
-    while block := list(islice(rows, limits.block_rows(len(header)))):
-        yield from grid.from_rows(header, block, range(first, first + len(block)), name, "row")
-        first += len(block)
+    for sheet, at in sheets:
+        source = name if len(sheets) == 1 else f"{name}, sheet {sheet.name!r}"
+        rows = _rows(sheet, at)
+        header, first = next(rows), at + 2
+        yield grid.no_rows(header, source)
+        while block := list(islice(rows, limits.block_rows(len(header)))):
+            yield from grid.from_rows(
+                header, block, range(first, first + len(block)), source, "row"
+            )
+            first += len(block)
 
 
-def _check_size(stream: IO[bytes], name: str) -> None:
-    if zipfile.is_zipfile(stream):
-        with zipfile.ZipFile(stream) as archive:
-            parts = archive.infolist()
+def _is_sparse(stream: IO[bytes], name: str) -> bool:
+    """Whether a sheet may span far more cells than it fills. Refuses a file that is too large."""
+    if not zipfile.is_zipfile(stream):
+        return False
+    with zipfile.ZipFile(stream) as archive:
+        parts = archive.infolist()
         unpacked = sum(part.file_size for part in parts)
         check_ratio(name, sum(part.compress_size for part in parts), unpacked)
         if unpacked > limits.MAX_WORKBOOK_BYTES:
@@ -50,13 +60,70 @@ def _check_size(stream: IO[bytes], name: str) -> None:
                 f"{name} unpacks to {unpacked:,} bytes, and the limit for a workbook is "
                 f"{limits.MAX_WORKBOOK_BYTES:,}. Save it as CSV."
             )
-    stream.seek(0)
+        for part in parts:
+            if "worksheets/" in part.filename:
+                with archive.open(part) as file:
+                    extent = _EXTENT.search(file.read(4096))
+                y, x = xl_cell_to_rowcol(extent[1].decode()) if extent else (0, 0)
+                if (y + 1) * (x + 1) > max(part.file_size, limits.BLOCK_CELLS):
+                    return True
+    return False
 
 
-def _choose_sheet(book: Any, name: str, wanted: Sequence[str]) -> tuple[Any, int] | None:
-    """The sheet and the index of its header, or `None` if every sheet is empty."""
-    chosen, most = None, -1
-    rivals: list[str] = []
+def _load(stream: IO[bytes], wanted: Sequence[str]) -> list[tuple[Any, int]]:
+    """The chosen sheets. What calamine cannot hold is edited out of a copy, once for each cause."""
+    edits = {
+        "Cell limit": ("worksheets/", _close_gaps),
+        "magnitude": ("styles.xml", _durations_as_numbers),
+        "TimeDelta": ("styles.xml", _durations_as_numbers),
+    }
+    while True:
+        stream.seek(0)
+        try:
+            with calamine.CalamineWorkbook.from_filelike(stream) as book:
+                return _choose_sheets(book, wanted)
+        except BaseException as error:  # a panic in Rust is no `Exception`
+            cause = next((cause for cause in edits if cause in str(error)), None)
+            if cause is None:
+                raise
+            stream = _edited(stream, *edits.pop(cause))
+
+
+def _edited(stream: IO[bytes], where: str, edit: Callable[[bytes], bytes]) -> IO[bytes]:
+    """A copy of a workbook, with `edit` applied to the parts that have `where` in their name."""
+    copy = io.BytesIO()
+    with zipfile.ZipFile(stream) as old, zipfile.ZipFile(copy, "w") as new:
+        for part in dict.fromkeys(old.namelist()):
+            new.writestr(part, edit(old.read(part)) if where in part else old.read(part))
+    return copy
+
+
+def _close_gaps(sheet: bytes) -> bytes:
+    """Move far cells near to the rest, since calamine holds the whole rectangle round them."""
+    places = {cell: xl_cell_to_rowcol(cell.decode()) for _, cell in _FILLED_CELL.findall(sheet)}
+    moved: list[dict[int, int]] = [{}, {}]
+    for axis, new in enumerate(moved):
+        last = at = 0
+        for index in sorted({place[axis] for place in places.values()}):
+            new[index] = at = at + (index - last if index - last <= _WIDEST_GAP else 1)
+            last = index
+
+    def move(match: re.Match[bytes]) -> bytes:
+        y, x = places[match[2]]
+        return match[1] + xl_rowcol_to_cell(moved[0][y], moved[1][x]).encode()
+
+    return _FILLED_CELL.sub(move, sheet)
+
+
+def _durations_as_numbers(styles: bytes) -> bytes:
+    """Drop formats such as `[h]:mm`, under which a huge number overflows a `timedelta`."""
+    return _DURATION.sub(lambda m: m[1] + b'0"' if m[1] else b'numFmtId="0"', styles)
+
+
+def _choose_sheets(book: Any, wanted: Sequence[str]) -> list[tuple[Any, int]]:
+    """Each sheet and the index of its header. If none has a `wanted` column, the first."""
+    chosen: list[tuple[Any, int]] = []
+    most = -1
     for about in book.sheets_metadata:
         if about.typ != calamine.SheetTypeEnum.WorkSheet:
             continue
@@ -69,14 +136,11 @@ def _choose_sheet(book: Any, name: str, wanted: Sequence[str]) -> tuple[Any, int
         head = list(islice(sheet.iter_rows(), top, top + grid.HEADER_ROWS))
         hits, at = grid.find_header(head, wanted)
         if hits > most:
-            chosen, most, rivals = (sheet, top + at), hits, []
-        elif hits == most:
-            rivals.append(about.name)
-    if chosen and rivals:
-        log.warning(
-            "%s: only the sheet %r is read, not %s. Save each as a file of its own to read all.",
-            *(name, chosen[0].name, ", ".join(map(repr, rivals))),
-        )
+            chosen, most = [(sheet, top + at)], hits
+        elif hits == most > 0:
+            chosen.append((sheet, top + at))
+    for sheet, _ in chosen:
+        deque(sheet.iter_rows(), 0)  # a cell that overflows must do so before any row is given
     return chosen
 
 

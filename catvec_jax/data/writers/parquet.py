@@ -6,6 +6,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from catvec_jax.data.formats import lists
+from catvec_jax.data.formats.parquet import HOLDS_LISTS
+from catvec_jax.data.table import Table
 from catvec_jax.data.writers.spool import Spool
 from catvec_jax.data.writers.values import as_texts, simple
 
@@ -14,14 +17,32 @@ _MIXED = (pa.ArrowException, OverflowError, UnicodeError, TypeError)
 
 def write_parquet(spool: Spool, path: Path) -> None:
     """Each column keeps its type. One whose cells have no type in common becomes text."""
-    types: dict[str, Any] = dict.fromkeys(spool.names, pa.null())
+    types = {name: pa.null() for name in spool.names if name not in spool.arrow_types}
+    listed = set()
     for _ in range(2):  # the second pass finds cells that do not fit a type that widened later
         for table in spool:
-            types = {name: _widen(types[name], table.columns[name]) for name in types}
-    schema = pa.schema(zip(as_texts(spool.names), map(_stored, types.values()), strict=True))
+            for name, kind in types.items():
+                cells = lists.expand(table.columns[name])
+                kinds = set(map(type, cells))
+                if not kinds.isdisjoint((list, tuple)):
+                    listed.add(name)
+                # Arrow would take a string among lists for a list of its characters.
+                types[name] = None if name in listed and str in kinds else _widen(kind, cells)
+    types |= spool.arrow_types
+    schema = pa.schema(
+        pa.field(title, types[name])
+        if types[name] is not None
+        else pa.field(title, pa.string(), metadata=HOLDS_LISTS if name in listed else None)
+        for name, title in zip(spool.names, as_texts(spool.names), strict=True)
+    )
     with pq.ParquetWriter(path, schema) as writer:
         for table in spool:
-            arrays = [_array(table.columns[name], kind) for name, kind in types.items()]
+            arrays = [
+                table.arrays.get(name, pa.nulls(len(table), types[name]))
+                if name in spool.arrow_types
+                else _array(table, name, types[name], name in listed)
+                for name in spool.names
+            ]
             writer.write_table(pa.Table.from_arrays(arrays, schema=schema))
 
 
@@ -32,18 +53,15 @@ def _widen(kind: Any, cells: list[Any]) -> Any:
     try:
         schemas = [pa.schema([("cell", t)]) for t in (kind, pa.array(cells, from_pandas=True).type)]
         kind = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
-        _array(cells, kind)
+        pa.array(cells, kind, from_pandas=True)
     except _MIXED:
         return None
     return None if "struct<>" in str(kind) else kind
 
 
-def _stored(kind: Any) -> Any:
-    return pa.string() if kind is None else kind
-
-
-def _array(cells: list[Any], kind: Any) -> Any:
-    if kind is None:
-        texts = zip(cells, as_texts(cells), strict=True)
-        cells = [None if simple(cell) is None else text for cell, text in texts]
-    return pa.array(cells, _stored(kind), from_pandas=True)
+def _array(table: Table, name: str, kind: Any, has_lists: bool) -> Any:
+    cells = table.columns[name]
+    if kind is not None:
+        return pa.array(lists.expand(cells), kind, from_pandas=True)
+    texts = zip(cells, as_texts(lists.guard(cells) if has_lists else cells), strict=True)
+    return pa.array([None if simple(cell) is None else text for cell, text in texts], pa.string())

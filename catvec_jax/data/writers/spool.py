@@ -3,8 +3,9 @@
 import pickle
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import IO
+from typing import IO, Any
 
+from catvec_jax.data.spill import naming_full_folder
 from catvec_jax.data.table import Table, free_names
 
 
@@ -14,18 +15,25 @@ class Spool:
     An added column is named against the input columns of every block, not only its own.
     """
 
-    def __init__(self, tables: Iterable[Table], scratch: IO[bytes]) -> None:
+    def __init__(self, tables: Iterable[Table], scratch: IO[bytes], folder: str | None) -> None:
         given: dict[str, None] = {}
         added: dict[tuple[str, int], None] = {}
+        kinds: dict[str, set[Any]] = {}
         self._scratch, self._blocks, self.rows = scratch, 0, 0
         for table in tables:
-            given |= dict.fromkeys(name for name in table.columns if name not in table.added)
+            table = table.respelt(given)
             added |= dict.fromkeys(_added(table))
-            pickle.dump(table, scratch, pickle.HIGHEST_PROTOCOL)
+            for name in table.columns.keys() - table.added.keys():
+                kinds.setdefault(name, set()).add(table.arrow_type(name))
+            with naming_full_folder(folder):
+                pickle.dump(table, scratch, pickle.HIGHEST_PROTOCOL)
+                scratch.flush()
             self._blocks += 1
             self.rows += len(table)
         self._added = dict(zip(added, free_names((n for n, _ in added), given), strict=True))
         self.names = [*given, *self._added.values()]
+        self.arrow_types = {n: k.pop() for n, k in kinds.items() if len(k) == 1 and None not in k}
+        """Of the columns that came from Parquet, with one type throughout."""
 
     def __iter__(self) -> Iterator[Table]:
         self._scratch.seek(0)

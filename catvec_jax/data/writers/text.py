@@ -4,36 +4,36 @@ import csv
 import io
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any
 
+from catvec_jax.data.formats import lists
 from catvec_jax.data.formats.formulas import guard
 from catvec_jax.data.printable import printable
 from catvec_jax.data.writers.spool import Spool
-from catvec_jax.data.writers.values import as_json, as_texts
+from catvec_jax.data.writers.values import as_grid, as_json, as_texts
 
 
 def delimited(spool: Spool, separator: str, line_end: str, terminal: bool) -> Iterator[str]:
     """The header and the rows. On a `terminal`, control characters are shown, not sent."""
-    header: list[list[Any]] = [[name] for name in spool.names]
-    for block in chain([header], (list(table.columns.values()) for table in spool)):
-        columns = [guard(as_texts(cells)) for cells in block]
+    header = [as_texts([name]) for name in spool.names]
+    for block in chain([header], map(as_grid, spool)):
+        columns = list(map(guard, block))
         if terminal:
             columns = [[printable(cell, keep="\n") for cell in cells] for cells in columns]
-        # Some versions of `csv` quote a carriage return only if it is part of the line end.
-        bare = "\r" not in line_end and any("\r" in "".join(cells) for cells in columns)
         text = io.StringIO()
-        csv.writer(
-            text,
-            delimiter=separator,
-            lineterminator=line_end,
-            quoting=csv.QUOTE_ALL if bare else csv.QUOTE_MINIMAL,
-        ).writerows(zip(*columns, strict=True))
+        plain, quoted = (
+            csv.writer(text, delimiter=separator, lineterminator=line_end, quoting=quoting)
+            for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL)
+        )
+        # With every cell quoted, a row of several lines is never taken for stray quotes.
+        for row in zip(*columns, strict=True):
+            joined = "".join(row)
+            (quoted if "\n" in joined or "\r" in joined else plain).writerow(row)
         yield text.getvalue()
 
 
 def _objects(spool: Spool) -> Iterator[list[str]]:
     for table in spool:
-        rows = zip(*table.columns.values(), strict=True)
+        rows = zip(*map(lists.expand, table.columns.values()), strict=True)
         yield [as_json(dict(zip(spool.names, row, strict=True))) for row in rows]
 
 

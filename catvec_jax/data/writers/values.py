@@ -6,7 +6,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from catvec_jax.data.cells import whole
+from catvec_jax.data.cells import mend_surrogates
+from catvec_jax.data.formats import grid, lists
+from catvec_jax.data.table import Table
 
 _UNSEEN = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
@@ -40,7 +42,20 @@ def as_json(value: Any) -> str:
 
 def as_texts(cells: list[Any]) -> list[str]:
     """A column as strings: "" for a missing value, and JSON for a list or an object."""
-    return whole([cell if type(cell) is str else _as_text(cell) for cell in cells])
+    return mend_surrogates([cell if type(cell) is str else _as_text(cell) for cell in cells])
+
+
+def as_grid(table: Table) -> list[list[str]]:
+    """The columns as strings, with an apostrophe before what would read as a list or the header."""
+    columns = [
+        as_texts(cells if name in table.unread else lists.guard(cells))
+        for name, cells in table.columns.items()
+    ]
+    header = as_texts(list(table.columns))
+    for i in [i for i, cell in enumerate(columns[1]) if cell == header[1]] if header[1:] else ():
+        if grid.is_like_header([cells[i] for cells in columns], header):
+            columns[0][i] = "'" + columns[0][i]
+    return columns
 
 
 def _as_text(cell: Any) -> str:

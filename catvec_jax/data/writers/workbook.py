@@ -1,16 +1,19 @@
 """Writing Excel workbooks."""
 
 import datetime
+import io
 import tempfile
 from decimal import Decimal
 from pathlib import Path
+from traceback import clear_frames
 from typing import Any
 
 import xlsxwriter
 
 from catvec_jax.data.limits import MAX_COLUMNS
+from catvec_jax.data.spill import discard, naming_full_folder
 from catvec_jax.data.writers.spool import Spool
-from catvec_jax.data.writers.values import as_texts, simple
+from catvec_jax.data.writers.values import as_grid, as_texts, simple
 from catvec_jax.errors import CatvecError
 
 MAX_ROWS = 1_048_575
@@ -26,17 +29,25 @@ def write_workbook(spool: Spool, path: Path) -> None:
             f"An Excel sheet holds {MAX_ROWS:,} rows of {MAX_COLUMNS:,} columns, and there are "
             f"{spool.rows:,} of {len(spool.names):,}. {_REMEDY}"
         )
-    with tempfile.TemporaryDirectory() as scratch:
+    # The archive is made in memory, since on a full disk XlsxWriter leaves a file it cannot close.
+    archive = io.BytesIO()
+    with naming_full_folder(), tempfile.TemporaryDirectory() as scratch:
         options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
+        book = xlsxwriter.Workbook(archive, options)
+        sheet = book.add_worksheet()
         try:
-            with xlsxwriter.Workbook(path, options) as book:
-                _fill(book, spool)
+            _fill(book, sheet, spool)
+            book.close()
         except xlsxwriter.exceptions.FileCreateError as error:
+            clear_frames(error.args[0].__traceback__)  # closes its ZipFile while that still works
             raise error.args[0] from None
+        finally:
+            discard(sheet.row_data_fh)
+            discard(sheet.fh)
+    path.write_bytes(archive.getbuffer())
 
 
-def _fill(book: Any, spool: Spool) -> None:
-    sheet = book.add_worksheet()
+def _fill(book: Any, sheet: Any, spool: Spool) -> None:
     day, moment = (book.add_format({"num_format": f"yyyy-mm-dd{t}"}) for t in ("", " hh:mm:ss"))
     sheet.freeze_panes(1, 0)
     sheet.set_column(0, max(len(spool.names) - 1, 0), 20)
@@ -44,7 +55,7 @@ def _fill(book: Any, spool: Spool) -> None:
         _write_text(sheet, 0, x, name)
     y = 0
     for table in spool:
-        texts = [as_texts(cells) for cells in table.columns.values()]
+        texts = as_grid(table)
         for i, row in enumerate(zip(*table.columns.values(), strict=True)):
             y += 1
             for x, cell in enumerate(row):

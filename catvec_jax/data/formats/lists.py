@@ -1,0 +1,57 @@
+"""Lists in the cells of formats that hold only text: CSV, TSV and workbooks.
+
+A list is written as JSON. A string that would be taken for a list gets an apostrophe in front.
+"""
+
+import ast
+import json
+import re
+from typing import Any
+
+_PYTHON_STRING = r"""(?:'(?:[^'\\\n]|\\[\\'nrtxuU])*+'|"[^"\\\n]*+")"""
+_PYTHON_LIST = re.compile(rf"\[{_PYTHON_STRING}(?:, ?{_PYTHON_STRING})*+\]")
+
+
+class ListText(str):
+    """A cell that spells a list. It stays a string, so that it is written back as it was."""
+
+
+def parse(text: str) -> list[Any] | None:
+    """The flat list that `text` spells in JSON, or as pandas writes one. `None` if it is none."""
+    text = text.strip(" ")
+    if not (text.startswith("[") and text.endswith("]")):
+        return None
+    try:
+        items = json.loads(text)
+    except (ValueError, RecursionError):
+        try:
+            return ast.literal_eval(text) if _PYTHON_LIST.fullmatch(text) else None
+        except (SyntaxError, ValueError):
+            return None
+    return items if {list, dict}.isdisjoint(map(type, items)) else None
+
+
+def guard(cells: list[Any]) -> list[Any]:
+    """`cells`, with an apostrophe before each plain string that `mark` would change."""
+    return ["'" + c if type(c) is str and "]" in c and _spells_list(c) else c for c in cells]
+
+
+def mark(cells: list[Any]) -> list[Any]:
+    """`cells`, with `ListText` for each that spells a list, and without the guards."""
+    return [
+        (c[1:] if c[0] == "'" else ListText(c))
+        if type(c) is str and "]" in c and _spells_list(c)
+        else c
+        for c in cells
+    ]
+
+
+def expand(cells: list[Any]) -> list[Any]:
+    """`cells`, with a list for each `ListText`."""
+    if ListText not in set(map(type, cells)):
+        return cells
+    return [parse(cell) if type(cell) is ListText else cell for cell in cells]
+
+
+def _spells_list(text: str) -> bool:
+    return parse(text.lstrip("'")) is not None
