@@ -12,9 +12,10 @@ def cache_dir() -> Path:
 
     The folder may be impossible to make or to write to. That must only cost its users time.
     """
-    folder = Path(os.devnull)  # kept if the user has no home, where platformdirs raises
+    folder = Path(os.devnull)  # what is left if the user has no home folder
     with suppress(OSError, RuntimeError):
         chosen = os.environ.get("CATVEC_CACHE_DIR")
-        folder = Path(chosen or user_cache_path("catvec", appauthor=False, opinion=False))
+        place = chosen or user_cache_path("catvec", appauthor=False, opinion=False)
+        folder = Path(place).expanduser()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
