@@ -134,10 +134,21 @@ def _tokens(words: Sequence[Any], place: Place, i: int) -> tuple[str, ...]:
 
 def categories(cells: list[Any], separator: str | None, place: Place) -> list[tuple[Label, ...]]:
     """The categories of each row, without repeats."""
-    rows = _labels_of_rows(lists.expand(cells), separator, place)
+    rows = _labels_of_rows(_with_lists(cells), separator, place)
     _refuse_one_hot(rows, place)
     distinct = {row: tuple(dict.fromkeys(row)) for row in set(rows)}
     return list(map(distinct.__getitem__, rows))
+
+
+def _with_lists(cells: list[Any]) -> list[Any]:
+    """Also finds a whole column of lists that are still text, as after `pandas.read_csv`."""
+    found = []
+    for cell in map(_plain, cells):
+        items = lists.parse(cell) if isinstance(cell, str) else None
+        if items is None and cell not in (None, ""):
+            return lists.expand(cells)
+        found.append(items)
+    return found if any(items and items[1:] for items in found) else lists.expand(cells)
 
 
 def _labels_of_rows(

@@ -155,6 +155,8 @@ def test_several_category_columns_are_the_levels_of_a_path(tmp_path):
 def test_lists_as_people_and_pandas_write_them(tmp_path):
     path = saved(tmp_path, """text\tcategory\na\t["x","y"]\nb\t['x', "it's"]\nc\t[misc]\n""")
     assert field("categories", path) == [("x", "y"), ("x", "it's"), ("[misc]",)]
+    frame = pd.DataFrame({"text": ["a", "b", "c"], "category": ['["x", "y"]', '["x"]', None]})
+    assert field("categories", frame) == [("x", "y"), ("x",), ()]
 
 
 def test_a_string_is_one_text_and_one_category():

@@ -200,6 +200,7 @@ def test_quotes_that_belong_to_the_text_stay(read):
         ('category,text\na,"pan\nc,screen 24"\n', 3),
         ('text,category\n"pan,a\npot\nscreen 24",c\n', 4),
         ('text,category\n"pan,a\nscreen 24",c\n"two\nlines",a\n', 3),
+        ('text,id\n"pan,1\npot,2\nscreen 24",3\n"two\nlines",4\n', 4),
         ('text;category;note\n"pan;a\npot;b;sale\nscreen 24";c\nrake;d\n', 4),
         ('text,category,note\n"pan,a\npot,b,sale\nscreen 24",c\n', 4),
         ('text\tcategory\tnote\n"pan\ta\npot\tb\tsale\nscreen 24"\tc\nrake\td\n', 4),

@@ -33,7 +33,15 @@ TEXTS = [
     "@x",
     " =x",
 ]
-TEXTS += ["\x1b[2Jpan", "<r><f>1</f></r>", "_x000D_", "{=A1}"]
+TEXTS += [
+    "\x1b[2Jpan",
+    "<r><f>1</f></r>",
+    "_x000D_",
+    "<r>\r</r>",
+    "_x005F\r\n",
+    " _x0041_x0042_ ",
+    "{=A1}",
+]
 
 
 def column(path, name):

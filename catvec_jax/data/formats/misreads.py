@@ -50,8 +50,8 @@ class Misreads:
         usual = self._usual(self.first_rows + rows, range(self.width)) if suspects else {}
         for start, own in suspects:
             # Among many texts of several lines, a few have the shape of rows by chance.
-            by_chance = self.has_line_breaks and self.separator != "\t"
-            if not by_chance or self._encloses_usual_cell(own, usual):
+            sure = len(own) > 2 and all(map(self._is_full_row, own))
+            if sure or not self.has_line_breaks or self._encloses_usual_cell(own, usual):
                 last = start + len(own) - 1
                 raise CatvecError(
                     f"{self.name}, lines {start} to {last} look like separate rows, but a quote "
@@ -72,6 +72,10 @@ class Misreads:
         if len(widths) > 2 and all(max(2, self.width / 2) <= n <= self.width for n in widths):
             return True
         return 3 * sum(fewest <= n <= self.width for n in widths) >= 2 * len(widths)
+
+    def _is_full_row(self, line: str) -> bool:
+        cells = line.split(self.separator)
+        return len(cells) == len(self.gap.split(line)) == self.width and bool(cells[0].strip())
 
     def _encloses_usual_cell(self, lines: list[str], usual: dict[int, set[str]]) -> bool:
         """Whether, between the quotes, a cell has a value that its column has in another row."""

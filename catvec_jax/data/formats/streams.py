@@ -66,7 +66,7 @@ def decode(pieces: Iterable[bytes], name: str, encoding: str | None) -> Iterator
     for piece in pieces:
         final = not piece
         if decoder is None and not (
-            piece.isascii() and b"\0" not in piece and b"\x1b" not in piece
+            piece.isascii() and b"\0" not in piece and b"\x1b$" not in piece
         ):
             following = next(pieces)  # the first other byte may be this piece's last
             piece, final = piece + following, not following

@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import re
 import tempfile
 from decimal import Decimal
 from pathlib import Path
@@ -9,6 +10,7 @@ from traceback import clear_frames
 from typing import Any
 
 import xlsxwriter
+from xlsxwriter.worksheet import Worksheet
 
 from catvec_jax.data.limits import MAX_COLUMNS
 from catvec_jax.data.spill import discard, naming_full_folder
@@ -18,8 +20,19 @@ from catvec_jax.errors import CatvecError
 
 MAX_ROWS = 1_048_575
 MAX_CELL = 32_767
+_UNSAFE = re.compile(
+    r"_(?=x[0-9a-fA-F]{4}[_\x00-\x1f\ufffe\uffff])|[\x00-\x08\x0b-\x1f\ufffe\uffff]|^<(?=r>)"
+)
 _EXACT = 10**15
 _REMEDY = "Write .csv or .parquet instead."
+
+
+class _Sheet(Worksheet):
+    """Mends XlsxWriter's escapes: it misses ones that overlap, and may pass `<r>` on as XML."""
+
+    @staticmethod
+    def _escape_control_characters(value: object) -> str:
+        return _UNSAFE.sub(lambda match: f"_x{ord(match[0]):04X}_", str(value))
 
 
 def write_workbook(spool: Spool, path: Path) -> None:
@@ -34,7 +47,7 @@ def write_workbook(spool: Spool, path: Path) -> None:
     with naming_full_folder(), tempfile.TemporaryDirectory() as scratch:
         options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
         book = xlsxwriter.Workbook(archive, options)
-        sheet = book.add_worksheet()
+        sheet = book.add_worksheet(worksheet_class=_Sheet)
         try:
             _fill(book, sheet, spool)
             book.close()
@@ -52,7 +65,7 @@ def _fill(book: Any, sheet: Any, spool: Spool) -> None:
     sheet.freeze_panes(1, 0)
     sheet.set_column(0, max(len(spool.names) - 1, 0), 20)
     for x, name in enumerate(as_texts(spool.names)):
-        _write_text(sheet, 0, x, name)
+        sheet.write_string(0, x, name)
     y = 0
     for table in spool:
         texts = as_grid(table)
@@ -71,7 +84,7 @@ def _fill(book: Any, sheet: Any, spool: Spool) -> None:
                 elif type(cell) is not str and (number := _number(cell)) is not None:
                     sheet.write(y, x, number)
                 elif text:
-                    _write_text(sheet, y, x, text)
+                    sheet.write_string(y, x, text)
 
 
 def _is_date(cell: Any) -> bool:
@@ -86,10 +99,3 @@ def _number(cell: Any) -> float | None:
     cell = simple(cell)
     exact = isinstance(cell, float) or (isinstance(cell, int) and abs(cell) < _EXACT)
     return cell if exact else None
-
-
-def _write_text(sheet: Any, y: int, x: int, text: str) -> None:
-    if text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would pass it on as XML
-        sheet.write_rich_string(y, x, text[0], text[1], text[2:])
-    else:
-        sheet.write_string(y, x, text)
