@@ -1,44 +1,83 @@
-"""Writing a file so that it is whole or not there."""
+"""Writing a file so that it is whole or not there, and no more widely readable than it was."""
 
 import os
+import re
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from catvec_jax.errors import CatvecError
 
+PARTIAL = re.compile(r"\.[0-9a-f]{12}\.partial\.(json|safetensors)|\.tmp[0-9A-Za-z]{6}")
+"""What a killed save can leave: our temporary files, and those of the safetensors library."""
+
+
+class Access(NamedTuple):
+    """Who may use a file or a folder."""
+
+    mode: int
+    group: int
+
+    @classmethod
+    def of(cls, path: Path) -> "Access":
+        status = path.stat()
+        return cls(stat.S_IMODE(status.st_mode), status.st_gid)
+
+
+OWNER_ONLY = Access(0o700, -1)
+
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
+def atomic(path: Path, like: Path | None = None, limits: Sequence[Access] = ()) -> Iterator[Path]:
     """Give a temporary file that replaces `path` if the block succeeds, and is removed if not.
 
-    The temporary name has the same ending. A symbolic link is followed, and a file that is
-    replaced keeps its permissions.
+    The temporary name has the same ending. A symbolic link is followed.
+
+    Args:
+        like: The file whose owner and permissions it takes, if that exists. By default, `path`.
+        limits: Other users get no access that one of these denies them.
     """
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         raise CatvecError(f"{path} is not an ordinary file. Choose another name for the output.")
     temporary = target.with_name(f".{secrets.token_hex(6)}.partial{Path(path).suffix[:16]}")
     try:
-        temporary.touch(exist_ok=False)
-    except OSError as error:
-        raise _cannot_write(path, error) from error
-    try:
-        original = target if target.exists() else temporary
-        mode = original.stat().st_mode
-        if original is target:
-            temporary.chmod(mode | 0o600)
+        old = (like or target).stat() if (like or target).exists() else None
+        temporary.touch(0o600 if old else narrowed(0o666, limits), exist_ok=False)
+        mode = (old or temporary.stat()).st_mode
+        temporary.chmod(0o600)
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
-        temporary.chmod(mode)  # some libraries put a private file in its place
+        if old:
+            _copy_owner(old, temporary)
+            limits = [*limits, Access(old.st_mode, old.st_gid)]
+        temporary.chmod(narrowed(mode, limits, temporary.stat().st_gid))
         temporary.replace(target)
     except OSError as error:
-        raise _cannot_write(path, error) from error
+        raise CatvecError(
+            f"Cannot write {path}: {error.strerror or error}. Choose another place."
+        ) from error
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
 
 
-def _cannot_write(path: Path, error: OSError) -> CatvecError:
-    return CatvecError(f"Cannot write {path}: {error.strerror or error}. Choose another place.")
+def narrowed(mode: int, limits: Sequence[Access], group: int | None = None) -> int:
+    """`mode`, for a file of `group`, without what any limit denies to users but the owner."""
+    for limit in limits:
+        others = limit.mode & 0o007
+        members = limit.mode & 0o070 if group in (None, limit.group) else others << 3
+        mode &= ~0o077 | members | others
+    return mode
+
+
+def _copy_owner(old: os.stat_result, path: Path) -> None:
+    """Only root may give a file away, and only a member may give it to a group."""
+    if hasattr(os, "chown"):
+        with suppress(OSError):
+            os.chown(path, -1, old.st_gid)
+            os.chown(path, old.st_uid, -1)

@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from catvec_jax import core
-from catvec_jax.data.atomic import atomic
+from catvec_jax.data.atomic import OWNER_ONLY, PARTIAL, atomic
 from catvec_jax.errors import CatvecError
 from catvec_jax.learning.devices import place_like, to_host
 
@@ -38,7 +38,7 @@ def save(path: Path, identity: str, state: core.State, position: Position) -> No
     if jax.process_index() == 0:
         notes = {"format": FORMAT, "identity": identity, "position": json.dumps(asdict(position))}
         path.parent.mkdir(parents=True, exist_ok=True)
-        with atomic(path) as temporary:
+        with atomic(path, limits=[OWNER_ONLY]) as temporary:
             try:
                 save_file(arrays, temporary, notes)
             except SafetensorError as error:
@@ -52,9 +52,11 @@ def restore(path: Path, identity: str, like: core.State) -> tuple[core.State, Po
             notes = file.metadata() or {}
             if notes.get("format") != FORMAT:
                 raise CatvecError(f"{path} is not a checkpoint that this release wrote. {remedy}")
-            if notes["identity"] != identity:
+            # The first release's identities have no second line.
+            if notes["identity"] not in (identity, identity.partition("\n")[0]):
                 raise CatvecError(
-                    f"{path} was made with other data or settings. Use the same again. {remedy}"
+                    f"{path} was made with other data or settings, or before the model's latest "
+                    f"update. Use the same again. {remedy}"
                 )
             leaves = [
                 place_like(file.get_tensor(name), leaf) for name, leaf in _leaves(like).items()
@@ -68,8 +70,8 @@ def restore(path: Path, identity: str, like: core.State) -> tuple[core.State, Po
 
 def discard(folder: Path) -> None:
     """Remove the checkpoints, the halves that a killed run left, and the folder if that is all."""
-    for pattern in (f"*{SUFFIX}", ".*.partial.safetensors", ".tmp??????"):
-        for file in folder.glob(pattern):
+    for file in folder.glob("*"):
+        if file.name.endswith(SUFFIX) or PARTIAL.fullmatch(file.name):
             file.unlink()
     with suppress(OSError):
         folder.rmdir()
