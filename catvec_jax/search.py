@@ -3,6 +3,8 @@
 import numpy as np
 from jaxtyping import Float, Int
 
+from catvec_jax.forks import jax_is_usable
+
 CELLS = 2**21
 """Scores that are worth computing at once."""
 
@@ -10,9 +12,11 @@ CELLS = 2**21
 def nearest(
     queries: Float[np.ndarray, "queries dim"], vectors: Float[np.ndarray, "rows dim"], k: int
 ) -> tuple[Float[np.ndarray, "queries k"], Int[np.ndarray, "queries k"]]:
-    """The nearest unit vectors. A search too small to repay compiling is one product."""
-    if len(queries) * len(vectors) <= 16 * CELLS:
-        place, cosines = highest(queries @ vectors.T, k)
+    """The nearest unit vectors. A search too small to repay compiling uses NumPy."""
+    parts = max(1, -(-len(queries) * len(vectors) // (16 * CELLS)))
+    if parts == 1 or not jax_is_usable():
+        best = [highest(part @ vectors.T, k) for part in np.array_split(queries, parts)]
+        place, cosines = map(np.concatenate, zip(*best, strict=True))
         return cosines, place
     import jax
 

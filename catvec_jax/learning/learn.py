@@ -1,7 +1,8 @@
 """Teaching every member of a model the same rows."""
 
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, wait
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,8 +10,10 @@ from typing import Any
 from jax.sharding import Mesh
 
 from catvec_jax.data.corpus import Corpus
+from catvec_jax.forks import require_jax
 from catvec_jax.learning import devices
 from catvec_jax.learning.classifier import learn_classifier
+from catvec_jax.learning.contexts import thread_pool
 from catvec_jax.learning.control import Control
 from catvec_jax.learning.job import Stage
 from catvec_jax.learning.lesson import Labelled, Lesson
@@ -35,6 +38,9 @@ class Teacher:
     pretrained: WordVectors | None = None
     inline: bool = False
     """Whether members take turns in the caller's thread, which is one of `in_parallel`'s."""
+
+    def __post_init__(self) -> None:
+        require_jax("Training")
 
     @property
     def mesh(self) -> Mesh | None:
@@ -63,7 +69,7 @@ class Teacher:
         )
         categories = model.categories.counted(items.categories.values)
         recipes = self.settings.recipes
-        identity = f"{self.identity} {[recipe.name for recipe in recipes]}"
+        identity = f"{self.identity} {[recipe.name for recipe in recipes]}\n{model.rows_read}"
         lesson = Lesson(
             corpus,
             corpus.word_counts(),
@@ -112,15 +118,28 @@ def _learn(
 
 def in_parallel(jobs: Sequence[Callable[[], Any]], control: Control, threads: int) -> list[Any]:
     """Run the jobs in threads. An error or Ctrl-C stops them all at the end of a block."""
-    with ThreadPoolExecutor(threads, "catvec") as pool:
-        futures = [pool.submit(job) for job in jobs]
+    failed = threading.Event()
+
+    def run(job: Callable[[], Any]) -> Any:
+        # The worker decides this, so that every process of a run skips the same jobs.
         try:
-            done, _ = wait(futures, return_when=FIRST_EXCEPTION)
-            for future in done:
-                future.result()
+            return None if failed.is_set() else job()
+        except BaseException:
+            failed.set()
+            raise
+
+    with thread_pool(threads, "catvec") as pool:
+        try:
+            futures = [pool.submit(run, job) for job in jobs]
+            running = set(futures)
+            while running:
+                # On Windows, Ctrl-C does not interrupt a wait that has no timeout.
+                done, running = wait(running, 0.2, FIRST_EXCEPTION)
+                for future in done:
+                    future.result()
         except BaseException:
             control.stop.set()
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown()
             control.stop.clear()
             raise
     return [future.result() for future in futures]

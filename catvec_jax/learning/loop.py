@@ -4,7 +4,6 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,8 +13,10 @@ import numpy as np
 from jax.sharding import Mesh
 
 from catvec_jax import core
+from catvec_jax.forks import require_jax
 from catvec_jax.learning import checkpoint, devices
 from catvec_jax.learning.checkpoint import Position
+from catvec_jax.learning.contexts import thread_pool
 from catvec_jax.learning.control import Epoch
 from catvec_jax.learning.finite import diverged
 from catvec_jax.learning.job import Job, Shape, Stage, state_shapes
@@ -35,6 +36,7 @@ class Fitted(NamedTuple):
 
 def fit(job: Job, stage: Stage, number: int) -> Fitted:
     """Train to the end, from the start or from the checkpoint of the stage's member `number`."""
+    require_jax("Training")
     control, key = stage.control, jax.random.key(job.seed)
     path = None
     if control.checkpoints is not None:
@@ -45,7 +47,7 @@ def fit(job: Job, stage: Stage, number: int) -> Fitted:
     state, at = _start(job, stage.mesh, key), Position(job.epochs)
     if path and control.resume and path.exists():
         state, at = checkpoint.restore(path, stage.identity, state)
-    with ThreadPoolExecutor(1, "catvec-lane") as helper:
+    with thread_pool(1, "catvec-lane") as helper:
         lanes = Lanes(state, job.feed.lanes, helper)
         del state
         saved = time.monotonic()

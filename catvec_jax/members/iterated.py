@@ -11,6 +11,7 @@ from jaxtyping import Float
 from catvec_jax import core
 from catvec_jax.data.ragged import Ragged, batches_of, round_up
 from catvec_jax.data.strips import strip_counts
+from catvec_jax.forks import require_jax
 from catvec_jax.learning.text_feed import Cutter, halo
 from catvec_jax.members.vectors import VectorModel
 
@@ -36,6 +37,7 @@ def core_config(member: VectorModel) -> core.Config:
 
 def iterated_fit(member: VectorModel, texts: Ragged) -> Float[np.ndarray, "texts dim"]:
     """Fit a vector to each text of word ids."""
+    require_jax(f"Fitting vectors to new texts with {member.name}")
     config = core_config(member)
     params, tree = _tables(member)
     context, cutter = halo(config), Cutter(texts, config)
