@@ -1,7 +1,9 @@
 """The commands that write a model: `train`, `update` and `join`."""
 
+import os
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,13 +11,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from catvec_jax.cli import options as o
+from catvec_jax.cli.cluster import connect
 from catvec_jax.cli.options import option
 from catvec_jax.cli.terminal import note, print_json, watching
 from catvec_jax.data.columns import Columns
+from catvec_jax.data.locks import locked
 
 if TYPE_CHECKING:
     from catvec_jax.learning.control import Control
-    from catvec_jax.model import Model
+    from catvec_jax.model import Model, Summary
 
 MODELS, RUN = "The models", "Long runs"
 
@@ -89,6 +93,7 @@ def train(
     from catvec_jax import training
     from catvec_jax.cli.reading import columns_from, read
     from catvec_jax.settings import Settings
+    from catvec_jax.storage import check_destination
 
     chosen = {
         name: given[name] for name in Settings.__dataclass_fields__ if given[name] not in (None, [])
@@ -96,12 +101,8 @@ def train(
     labelled = training.needs_categories(Settings(**chosen))
     named = {name: given[name] for name in Columns.__dataclass_fields__}
     columns = columns_from(Columns(), **named)
-    if coordinator:
-        import jax
-
-        jax.distributed.initialize(
-            None if coordinator == "auto" else coordinator, processes, process_id
-        )
+    check_destination(output)
+    saves = connect(coordinator, processes, process_id) == 0
 
     def run(control: "Control") -> "Model":
         return training.train(
@@ -113,7 +114,9 @@ def train(
             **chosen,
         )
 
-    _learn(run, output, json, resume=resume, checkpoint_seconds=checkpoint_every, shard=shard)
+    _learn(
+        run, output, json, saves, resume=resume, checkpoint_seconds=checkpoint_every, shard=shard
+    )
 
 
 def update(
@@ -134,17 +137,17 @@ def update(
     """Teach a model new rows, words and categories. A row with a known id replaces the old."""
     from catvec_jax.cli.reading import columns_from, read
     from catvec_jax.model import load
+    from catvec_jax.storage import check_destination
 
-    old = load(model)
-    columns = columns_from(old.columns, text, category=category, id=id)
-    rows = read(data, columns, format, encoding, labelled=bool(len(old.categories)))
-    _learn(
-        lambda control: old.update(rows, control=control),
-        output or model,
-        json,
-        resume=resume,
-        checkpoint_seconds=checkpoint_every,
-    )
+    def run(control: "Control") -> "Model":
+        old = load(model)
+        columns = columns_from(old.columns, text, category=category, id=id)
+        rows = read(data, columns, format, encoding, labelled=bool(len(old.categories)))
+        return old.update(rows, control=control)
+
+    if output:
+        check_destination(output)
+    _learn(run, output or model, json, resume=resume, checkpoint_seconds=checkpoint_every)
 
 
 def join(
@@ -160,39 +163,57 @@ def join(
     from catvec_jax import joining, storage
 
     storage.check_destination(output)
-    joint = joining.join(models, calibrate)
-    joint.save(output)
+    with _sole_writer(output):
+        joint = joining.join(models, calibrate)
+        joint.save(output)
     note(f"Saved {joint} to {output}.")
     if calibrate is None:
         note("Its confidences are not calibrated. For that, add --calibrate DATA.")
 
 
-def _learn(run: Callable[["Control"], "Model"], output: Path, json: bool, **settings: Any) -> None:
-    from catvec_jax.storage import check_destination
+def _learn(
+    run: Callable[["Control"], "Model"],
+    output: Path,
+    json: bool,
+    saves: bool = True,
+    **settings: Any,
+) -> None:
+    """Run and save. Of several processes that train together, only the first `saves`."""
+    checkpoints = Path(f"{output.resolve()}.checkpoint")
+    with _sole_writer(output) if saves else nullcontext():
+        began = time.perf_counter()
+        try:
+            with watching(checkpoints=checkpoints, **settings) as control:
+                model = run(control)
+        except KeyboardInterrupt:
+            if checkpoints.exists():
+                note("Stopped. To go on, give the same command with --resume.")
+            raise
+        if not saves:
+            return
+        from catvec_jax.learning import checkpoint
 
-    began = time.perf_counter()
-    check_destination(output)
-    checkpoints = output.resolve().with_name(f"{output.resolve().name}.checkpoint")
-    try:
-        with watching(checkpoints=checkpoints, **settings) as control:
-            model = run(control)
-    except KeyboardInterrupt:
-        if checkpoints.exists():
-            note("Stopped. To go on, give the same command with --resume.")
-        raise
-
-    import jax
-
-    from catvec_jax.learning import checkpoint
-
-    if jax.process_index():
-        return
-    model.save(output)
-    checkpoint.discard(checkpoints)
+        model.save(output)
+        checkpoint.discard(checkpoints)
     summary = replace(model.summary, seconds=time.perf_counter() - began)
     if json:
         print_json(summary)
-        return
+    else:
+        _print_summary(summary)
+
+
+def _sole_writer(output: Path) -> AbstractContextManager[None]:
+    """Commands that write one model take turns, so each starts from what the last one saved."""
+    folder = output.resolve()
+    if folder.parent.exists() and not os.access(folder.parent, os.W_OK):
+        return nullcontext()  # `save` still refuses to undo another's update
+    return locked(
+        folder.parent / f".{folder.name}.lock",
+        lambda: note(f"Waiting for another catvec command to finish writing {output}."),
+    )
+
+
+def _print_summary(summary: "Summary") -> None:
     print(
         f"Learnt {summary.rows:,} rows ({summary.tokens:,} tokens) in {summary.seconds:.1f} s. "
         f"The model has {summary.categories:,} categories."

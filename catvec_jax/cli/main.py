@@ -2,14 +2,18 @@
 
 import logging
 import os
+import re
 import sys
 
 import typer
 
 from catvec_jax.cli import analyse, conform, judge, learn, use
 from catvec_jax.cli.compilation import keep_compiled_code
-from catvec_jax.cli.terminal import note
+from catvec_jax.cli.signals import stopping_tidily
+from catvec_jax.cli.terminal import note, write_any_character
 from catvec_jax.errors import CatvecError
+
+_JAX_OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|Out of memory")
 
 app = typer.Typer(
     help="Learn vectors for words, items and categories, and file new items.",
@@ -38,15 +42,22 @@ class _Notes(logging.Handler):
 
 def main() -> None:
     keep_compiled_code()
+    write_any_character()
     logging.getLogger("catvec_jax").handlers = [_Notes()]
     try:
-        app(prog_name="catvec")
+        with stopping_tidily():
+            app(prog_name="catvec")
+    except KeyboardInterrupt:
+        sys.exit(130)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except (CatvecError, OSError) as error:
         note(f"Error: {error}")
         sys.exit(1)
-    except MemoryError:
+    except (MemoryError, RuntimeError, ValueError) as error:
+        # JAX has no class of error for running out of memory.
+        if not (isinstance(error, MemoryError) or _JAX_OUT_OF_MEMORY.search(str(error))):
+            raise
         note("Error: out of memory. Lower --dim or --batch-size, or raise --min-count.")
         sys.exit(1)

@@ -1,9 +1,10 @@
 """What commands show: results on standard output, progress on standard error."""
 
+import io
 import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, is_dataclass
 from typing import Any
 
@@ -11,8 +12,17 @@ from catvec_jax.data.printable import printable
 from catvec_jax.learning.control import Control, Epoch
 
 
+def write_any_character() -> None:
+    """Files and pipes get UTF-8. A terminal keeps its encoding, with escapes for what it lacks."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+
+
 def note(message: str) -> None:
-    sys.stderr.write(printable(message) + "\n")
+    with suppress(OSError):  # a closed terminal must not keep training from its checkpoint
+        sys.stderr.write(printable(message) + "\n")
 
 
 def print_json(value: Any) -> None:
@@ -71,7 +81,8 @@ def watching(**settings: Any) -> Iterator[Control]:
             )
 
         def show(epoch: Epoch) -> None:
-            bars.console.print(_describe(epoch), markup=False, highlight=False)
+            with suppress(OSError):
+                bars.console.print(_describe(epoch), markup=False, highlight=False)
 
         yield Control(on_epoch=show, on_progress=advance, **settings)
 

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,19 @@ def test_a_stopped_run_resumes_to_the_same_model(monkeypatch, tmp_path, stage):
             catvec_jax.train(TEXTS, LABELS, control=resume, **other)
 
 
+def test_a_stopped_update_does_not_resume_over_a_later_one(model, tmp_path):
+    def stop(task, done, total):
+        if task == "classifier, update":
+            control.stop.set()
+
+    control = Control(on_progress=stop, checkpoints=tmp_path)
+    with pytest.raises(KeyboardInterrupt):
+        model.update(TEXTS[:8], LABELS[:8], control=control)
+    corrected = model.update(TEXTS[:1], LABELS[1:2], ids=["item0"])
+    with pytest.raises(CatvecError, match="latest update"):
+        corrected.update(TEXTS[:8], LABELS[:8], control=Control(checkpoints=tmp_path, resume=True))
+
+
 def test_killed_and_interrupted_commands_resume(tmp_path):
     data = write_csv(tmp_path / "data.csv", text=TEXTS, category=LABELS)
     train = [
@@ -79,23 +93,26 @@ def test_killed_and_interrupted_commands_resume(tmp_path):
     cache = Path(os.environ["CATVEC_CACHE_DIR"], "compiled")
     steps = set(cache.glob("jit_run*"))
     resumed = [*train, "-o", tmp_path / "resumed", "--resume"]
-    for how, every in ((signal.SIGKILL, "0"), (signal.SIGINT, "300")):
+    firsts = []
+    for how, every in ((signal.SIGTERM, "300"), (signal.SIGKILL, "0"), (signal.SIGINT, "300")):
         with subprocess.Popen(
             [*resumed, "--checkpoint-every", every], stderr=subprocess.PIPE, text=True
         ) as run:
             first, *_ = (run.stderr.readline() for _ in range(5))
+            firsts.append(int(re.search(r"epoch (\d+)", first)[1]))
             run.send_signal(how)
             said = run.stderr.read()
         assert run.returncode != 0
         assert not (tmp_path / "resumed").exists()
-    assert "epoch 1:" not in first
-    assert "--resume" in said
-    assert "Traceback" not in said
+        assert ("--resume" in said) == (how != signal.SIGKILL)
+        assert "Traceback" not in said
+    assert 1 == firsts[0] < firsts[1] < firsts[2]
+    assert {file.stat().st_mode & 0o777 for file in tmp_path.glob("*.checkpoint/*")} == {0o600}
     (tmp_path / "resumed.checkpoint" / ".0123456789ab.partial.safetensors").write_bytes(b"half")
     subprocess.run(resumed, check=True, capture_output=True)
     models = ((tmp_path / name / "model.json").read_bytes() for name in ("whole", "resumed"))
     assert next(models) == next(models)
-    assert not (tmp_path / "resumed.checkpoint").exists()
+    assert {path.name for path in tmp_path.iterdir()} == {"data.csv", "whole", "resumed"}
     assert steps == set(cache.glob("jit_run*")) != set()
 
 
@@ -136,33 +153,61 @@ def test_four_devices_match_one_and_never_gather_a_table(on_one_device, tmp_path
         assert re.search(r"f32\[(1024,16|256,24)\]", program)
 
 
-def test_two_processes_match_one(on_one_device, tmp_path):
-    train, expected = on_one_device
+@contextmanager
+def two_processes(command):
+    """Start the command twice, as one run on this machine's loopback address."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
-    command = [
-        *train,
-        "-o",
-        tmp_path / "m",
-        "--coordinator",
-        address,
-        "--processes",
-        "2",
-        "--checkpoint-every",
-        "0",
-    ]
-    environment = os.environ | {"JAX_PLATFORMS": "cpu"}
+    command = [*command, "--coordinator", address, "--processes", "2", "--process-id"]
+    environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_COORDINATOR_BIND_ADDRESS": address}
     runs = [
-        subprocess.Popen(
-            [*command, "--process-id", str(n)], env=environment, stderr=subprocess.PIPE, text=True
-        )
-        for n in range(2)
+        subprocess.Popen([*command, n], env=environment, stderr=subprocess.PIPE, text=True)
+        for n in "01"
     ]
     try:
-        errors = [run.communicate(timeout=200)[1] for run in runs]
+        yield runs
     finally:
         for run in runs:
-            run.kill()
+            with run:
+                run.kill()
+
+
+def test_two_processes_match_one(on_one_device, tmp_path):
+    train, expected = on_one_device
+    with two_processes([*train, "-o", tmp_path / "m", "--checkpoint-every", "0"]) as runs:
+        errors = [run.communicate(timeout=200)[1] for run in runs]
     assert [run.returncode for run in runs] == [0, 0], errors
     assert_same_tables(catvec_jax.load(tmp_path / "m"), expected)
+
+
+def test_sigterm_to_one_of_two_processes_stops_both_at_a_checkpoint(on_one_device, tmp_path):
+    train, _ = on_one_device
+    with two_processes([*train, "-o", tmp_path / "m", "--epochs", "3000"]) as runs:
+        next(line for line in runs[1].stderr if "epoch 1:" in line)
+        runs[1].terminate()
+        errors = [run.communicate(timeout=60)[1] for run in runs]
+    assert [run.returncode for run in runs] == [130, 130], errors
+    assert list(tmp_path.glob("m.checkpoint/*.checkpoint.safetensors"))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--coordinator 127.0.0.1:7000 --process-id 0", "has no --processes"),
+        ("--coordinator 127.0.0.1:7000 --processes 2", "has no --process-id"),
+        ("--processes 2 --process-id 0", "has no --coordinator"),
+        ("--coordinator 127.0.0.1 --processes 2 --process-id 0", "Give HOST:PORT"),
+        ("--coordinator 127.0.0.1:70000 --processes 2 --process-id 0", "Give HOST:PORT"),
+        ("--coordinator 127.0.0.1:7000 --processes 2 --process-id 2", "--process-id is 2"),
+        ("--coordinator 127.0.0.1:7000 --processes 0 --process-id 0", "--processes is 0"),
+        ("--coordinator auto", "needs a cluster"),
+    ],
+)
+def test_a_wrong_cluster_option_is_named(catvec, new_file, monkeypatch, options, message):
+    def no_cluster(*_):
+        raise ValueError("coordinator_address should be defined.")
+
+    monkeypatch.setattr("jax.distributed.initialize", no_cluster)
+    output = new_file.with_name("m")
+    assert message in catvec("train", new_file, "-o", output, *options.split(), fails=True)

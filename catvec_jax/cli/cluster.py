@@ -1,0 +1,46 @@
+"""Joining the other processes of a run on several hosts."""
+
+import re
+
+from catvec_jax.cli.signals import stopping_at_once
+from catvec_jax.errors import CatvecError
+
+_ALL_THREE = "Give every process --coordinator HOST:PORT, --processes N and its own --process-id."
+
+
+def connect(coordinator: str | None, processes: int | None, process_id: int | None) -> int:
+    """Wait for the other processes, if there are any, and return the number of this one."""
+    if (coordinator, processes, process_id) == (None, None, None):
+        return 0
+    _check(coordinator, processes, process_id)
+    import jax
+
+    try:
+        # JAX also installs a handler that swallows SIGTERM, which the end of this block removes.
+        with stopping_at_once():
+            address = None if coordinator == "auto" else coordinator
+            jax.distributed.initialize(address, processes, process_id)
+            return jax.process_index()
+    except (ValueError, RuntimeError) as error:
+        raise CatvecError(
+            f"Cannot join the other processes with --coordinator {coordinator} ({error}). "
+            f"`auto` needs a cluster that JAX knows, such as Slurm under `srun`. {_ALL_THREE}"
+        ) from error
+
+
+def _check(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
+    given = {"--coordinator": coordinator, "--processes": processes, "--process-id": process_id}
+    if coordinator != "auto":
+        if missing := [name for name, value in given.items() if value is None]:
+            raise CatvecError(f"This run has no {' and no '.join(missing)}. {_ALL_THREE}")
+        address = re.fullmatch(r"[^\s/]+:([0-9]{1,5})", str(coordinator))
+        if not (address and 0 < int(address[1]) < 2**16):
+            raise CatvecError(
+                f"--coordinator is {coordinator!r}. Give HOST:PORT, such as host0:7000, or auto."
+            )
+    if processes is not None and processes < 1:
+        raise CatvecError(f"--processes is {processes}. Give a whole number from 1.")
+    if process_id is not None and not 0 <= process_id < (processes or 2**31):
+        raise CatvecError(
+            f"--process-id is {process_id}. Count from 0 to one less than --processes."
+        )
