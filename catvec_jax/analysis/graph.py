@@ -20,7 +20,7 @@ from catvec_jax.data.tables import Table, read_tables
 from catvec_jax.data.tokenizer import Numbering
 from catvec_jax.errors import CatvecError, not_one_of, require_whole
 
-_PASSES = 4
+_PASSES = 6
 """Of the Leiden method. On a large sparse graph, the first leaves many nodes in the wrong part."""
 
 
