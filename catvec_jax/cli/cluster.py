@@ -3,6 +3,7 @@
 import re
 
 from catvec_jax.cli.signals import stopping_at_once
+from catvec_jax.cli.terminal import note
 from catvec_jax.errors import CatvecError
 
 _ALL_THREE = "Give every process --coordinator HOST:PORT, --processes N and its own --process-id."
@@ -14,18 +15,25 @@ def connect(coordinator: str | None, processes: int | None, process_id: int | No
         return 0
     _check(coordinator, processes, process_id)
     import jax
+    from jax.experimental.multihost_utils import process_allgather
 
+    note("Waiting up to five minutes for the other processes.")
     try:
         # JAX also installs a handler that swallows SIGTERM, which the end of this block removes.
         with stopping_at_once():
             address = None if coordinator == "auto" else coordinator
             jax.distributed.initialize(address, processes, process_id)
-            return jax.process_index()
+            counts = process_allgather(processes or jax.process_count()).ravel().tolist()
     except (ValueError, RuntimeError) as error:
-        raise CatvecError(
-            f"Cannot join the other processes with --coordinator {coordinator} ({error}). "
-            f"`auto` needs a cluster that JAX knows, such as Slurm under `srun`. {_ALL_THREE}"
-        ) from error
+        remedy = (
+            f"It needs a cluster that JAX knows, such as Slurm under `srun`. {_ALL_THREE}"
+            if coordinator == "auto"
+            else "Name the host of process 0, and a port that is free there."
+        )
+        raise CatvecError(f"Cannot use --coordinator {coordinator} ({error}). {remedy}") from error
+    if len(set(counts)) > 1:
+        raise CatvecError(f"The processes were given --processes {counts}. Give them all the same.")
+    return jax.process_index()
 
 
 def _check(coordinator: str | None, processes: int | None, process_id: int | None) -> None:

@@ -154,16 +154,21 @@ def test_four_devices_match_one_and_never_gather_a_table(on_one_device, tmp_path
 
 
 @contextmanager
-def two_processes(command):
+def two_processes(command, counts="22"):
     """Start the command twice, as one run on this machine's loopback address."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
-    command = [*command, "--coordinator", address, "--processes", "2", "--process-id"]
+    command = [*command, "--coordinator", address]
     environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_COORDINATOR_BIND_ADDRESS": address}
     runs = [
-        subprocess.Popen([*command, n], env=environment, stderr=subprocess.PIPE, text=True)
-        for n in "01"
+        subprocess.Popen(
+            [*command, "--processes", count, "--process-id", str(n)],
+            env=environment,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        for n, count in enumerate(counts)
     ]
     try:
         yield runs
@@ -189,6 +194,12 @@ def test_sigterm_to_one_of_two_processes_stops_both_at_a_checkpoint(on_one_devic
         errors = [run.communicate(timeout=60)[1] for run in runs]
     assert [run.returncode for run in runs] == [130, 130], errors
     assert list(tmp_path.glob("m.checkpoint/*.checkpoint.safetensors"))
+
+
+def test_processes_that_disagree_on_their_number_say_so(new_file, tmp_path):
+    with two_processes([*CATVEC, "train", new_file, "-o", tmp_path / "m"], counts="23") as runs:
+        for run in runs:
+            assert "Error: The processes were given" in run.communicate(timeout=60)[1]
 
 
 @pytest.mark.parametrize(
