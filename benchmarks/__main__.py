@@ -7,7 +7,16 @@ from pathlib import Path
 from benchmarks import results
 
 MODULES = (
-    *("accuracy", "catalogue", "thesis", "thesis_table", "throughput", "steps", "interfaces"),
+    *(
+        "accuracy",
+        "catalogue",
+        "confidence",
+        "thesis",
+        "thesis_table",
+        "throughput",
+        "steps",
+        "interfaces",
+    ),
     *("scale", "device", "communities", "graph_speed", "usage", "document_vectors"),
 )
 

@@ -52,3 +52,21 @@ def write(path: Path, items: int, categories: int, seed: int = 0) -> Path:
 def _spell(number: int) -> str:
     rest, last = divmod(number, len(_SYLLABLES))
     return _SYLLABLES[last] + (_spell(rest) if rest else "")
+
+
+def size_variants(lines: int, categories: int = 20) -> tuple[list[dict], list[dict]]:
+    """Training and new rows of a shop whose product lines come in many sizes."""
+    rng = np.random.default_rng(lines)
+    letters = rng.choice(list("abcdefghijklmnopqrstuvwxyz"), (categories * lines, 2, 6))
+    names = [" ".join(map("".join, words)) for words in letters]
+
+    def rows(count: int) -> list[dict]:
+        return [
+            {
+                "text": f"{names[line]} {rng.integers(200)}x{rng.integers(50)}",
+                "category": line % categories,
+            }
+            for line in rng.integers(len(names), size=count).tolist()
+        ]
+
+    return rows(8 * len(names)), rows(1000)

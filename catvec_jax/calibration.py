@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import logging
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -12,6 +13,8 @@ from catvec_jax.data.ragged import Ragged
 from catvec_jax.errors import CatvecError
 from catvec_jax.levels import ancestry, at_level
 from catvec_jax.ranking import ABSENT, CANDIDATES, Ranking
+
+log = logging.getLogger(__name__)
 
 Z = 1.2816
 """Lower bounds on precision hold with 90 % confidence."""
@@ -29,6 +32,15 @@ class HeldOut:
 
     def take(self, rows: Int[np.ndarray, " rows"]) -> HeldOut:
         return HeldOut(self.ranking.take(rows), self.truth.take(rows))
+
+    def renumber(self, number: Int[np.ndarray, " categories"]) -> HeldOut | None:
+        """With each category's new number. Those with -1 go, and so do the rows that they had."""
+        truth, ids = self.truth.renumber(number), number[self.ranking.ids]
+        scores = np.where(ids < 0, ABSENT, self.ranking.scores)
+        order = np.argsort(-scores, axis=1, kind="stable")
+        ids, scores = (np.take_along_axis(a, order, axis=1) for a in (np.maximum(ids, 0), scores))
+        renumbered = HeldOut(replace(self.ranking, ids=ids, scores=scores), truth)
+        return renumbered.take(np.flatnonzero(truth.lengths)) or None
 
     @classmethod
     def concatenate(cls, parts: list[HeldOut]) -> HeldOut:
@@ -83,8 +95,12 @@ class Calibration:
     reach: float = 1.0
     """How often the truth is ranked at all, when it is not first."""
     familiar: float = 0.0
-    """All but 1 % of held-out rows had this much evidence. Below it, confidence falls to 0."""
+    """All but 2 % of held-out rows had this `likeness`. Below it, every chance falls towards 0."""
     held_out: HeldOut | None = None
+    by_familiarity: bool = True
+    """False where the held-out rows come from format 1, which did not record it."""
+    unsupported: str | None = None
+    """Why no row could be held out, if that was wanted."""
     _thresholds: dict[tuple[float, int | None], list[float]] = field(
         default_factory=dict, init=False, metadata={"saved": False}
     )
@@ -97,7 +113,7 @@ class Calibration:
         ranking, hits = known.ranking, known.hits()
         temperature = known.temperature_and_loss()[0]
         signs = _signs(ranking, _softmax(ranking.scores, temperature))
-        wrong = hits[~hits[:, 0]]
+        wrong, recorded = hits[~hits[:, 0]], bool((ranking.familiarity >= 0).all())
         others, threshold = None, 0.5
         if several and hits.shape[1] > 1:
             later = ranking.scores[:, 1:] > ABSENT / 2
@@ -109,23 +125,37 @@ class Calibration:
             others,
             threshold,
             float((wrong.any(1).sum() + 1) / (len(wrong) + 1)),
-            float(np.quantile(ranking.evidence, 0.01)),
+            float(np.quantile(likeness(ranking, recorded), 0.02)),
             held_out,
+            recorded,
         )
 
-    def probabilities(self, ranking: Ranking) -> Float[np.ndarray, "texts candidates"]:
-        """The chance that each ranked category is right. They fall from the first."""
+    @classmethod
+    def modest(cls, unsupported: str) -> Calibration:
+        """Fitted once, on five data sets with one row a category."""
+        return cls(2.4, (0.6, 0.0, -0.9), reach=0.5, unsupported=unsupported)
+
+    def probabilities(
+        self, ranking: Ranking, candidates: int | None = None
+    ) -> Float[np.ndarray, "texts candidates"]:
+        """The chance that each ranked category is right. They fall from the first.
+
+        What the held-out rows' truth had outside the `candidates` goes to the rest.
+        """
         shares = _softmax(ranking.scores, self.temperature)
         signs = _signs(ranking, shares if self.others else shares[:, :1])
         first = _sigmoid(signs[:, :1] @ self.first)
         if self.others:
             rest = _sigmoid(signs[:, 1:] @ self.others)
         else:
-            total = shares[:, 1:].sum(1, keepdims=True)
-            rest = (1 - first) * self.reach * shares[:, 1:] / np.maximum(total, 1e-300)
+            near, far = np.hsplit(shares[:, 1:] + 1e-300, [(candidates or shares.shape[1]) - 1])
+            parts = (near, self.reach), (far, max(1 - self.reach, 1e-3))
+            rest = (1 - first) * np.hstack([s * p / p.sum(1, keepdims=True) for p, s in parts])
         chances = np.minimum.accumulate(np.hstack([first, rest]), axis=1)
         if self.familiar > 0:
-            chances *= np.clip(ranking.evidence / self.familiar, 0.01, 1)[:, None]
+            chances *= np.clip(likeness(ranking, self.by_familiarity) / self.familiar, 0.01, 1)[
+                :, None
+            ]
         return chances * (ranking.scores > ABSENT / 2) * ranking.known[:, None]
 
     def thresholds(
@@ -133,30 +163,63 @@ class Calibration:
     ) -> list[float]:
         """The least confidence at which to answer with a category, with its parent, and so on.
 
-        Each is set on the held-out rows that the ones before leave unanswered: as low as the
-        Wilson lower bound on their precision allows.
+        Each is set on the held-out rows that the ones before leave unanswered. It is as low as
+        keeps both its own answers' precision and the Wilson lower bound on that of all so far.
         """
         if not 0 < precision < 1:
             raise CatvecError(f"The precision is {precision!r}. Give a fraction, such as 0.95.")
-        if self.held_out is None:
-            raise CatvecError(
-                "This model was not calibrated on held-out rows, so it cannot promise a precision. "
-                "Train it again without `--validation 0`, or join it with `--calibrate DATA`."
+        if (precision, level) not in self._thresholds:
+            found = self._thresholds[precision, level] = self._fit_thresholds(
+                categories, precision, level
             )
-        if (precision, level) in self._thresholds:
-            return self._thresholds[precision, level]
+            if min(found) == np.inf:
+                cause = self.unsupported or (
+                    f"its {len(self.held_out or ()):,} held-out rows are too few or too often wrong"
+                )
+                log.warning(
+                    "No row is answered: this model cannot support a precision of %g, since %s. "
+                    "Train on more rows of each category, or ask for less.",
+                    *(precision, cause),
+                )
+        return self._thresholds[precision, level]
+
+    def _fit_thresholds(
+        self, categories: Categories, precision: float, level: int | None
+    ) -> list[float]:
+        if self.held_out is None:
+            return [np.inf]
         ranking, truth = self.held_out.ranking, self.held_out.truth
         ids, chances = at_level(ranking.ids, self.probabilities(ranking), categories, level)
-        unanswered, thresholds = ranking.known.copy(), []
+        unanswered, thresholds, before = ranking.known.copy(), [], np.zeros(0, bool)
         for step, (depth, confidence) in enumerate(
             zip(*ancestry(ids, chances, categories, level), strict=True)
         ):
             # A category that has others under it is only right as a leaf if it is the true one.
             at = np.maximum(depth, 1) if step else min(level or categories.depth, categories.depth)
             rows, right = unanswered & (depth > 0), categories.agree(ids[:, 0], at, truth)
-            thresholds.append(_least_confidence(confidence[rows], right[rows], precision))
+            thresholds.append(_least_confidence(confidence[rows], right[rows], before, precision))
+            before = np.append(before, right[rows & (confidence >= thresholds[-1])])
             unanswered &= confidence < thresholds[-1]
-        return self._thresholds.setdefault((precision, level), thresholds)
+        return thresholds
+
+
+def by_category(
+    ids: Int[np.ndarray, "texts n"], chances: Float[np.ndarray, "texts n"], categories: Categories
+) -> Float[np.ndarray, "texts categories"]:
+    """A column for each category. Those that no neighbour voted for share what is left."""
+    dense = np.zeros((len(ids), len(categories)))
+    chances = np.hstack([chances[:, :1], chances[:, 1:] * (1 - 1e-9)])  # the first wins a tie
+    np.add.at(dense, (np.arange(len(ids))[:, None], ids), chances)
+    unranked = (dense == 0) & (categories.counts > 0) & (chances[:, :1] > 0)
+    left = np.maximum(1 - dense.sum(1), 1e-9) / np.maximum(unranked.sum(1), 1)
+    least = np.where(chances > 0, chances, 1).min(1)
+    return dense + unranked * np.minimum(left, least / 2)[:, None]
+
+
+def likeness(ranking: Ranking, by_familiarity: bool) -> Float[np.ndarray, " texts"]:
+    """How like the training rows a text is. One from outside the tree has little evidence for any
+    category, and many words that were never seen."""
+    return np.maximum(ranking.evidence, 0) * (ranking.familiarity**2 if by_familiarity else 1)
 
 
 def matches(ids: Int[np.ndarray, "rows n"], truth: Ragged) -> Bool[np.ndarray, "rows n"]:
@@ -166,15 +229,19 @@ def matches(ids: Int[np.ndarray, "rows n"], truth: Ragged) -> Bool[np.ndarray, "
 
 
 def _least_confidence(
-    confidence: Float[np.ndarray, " n"], right: Bool[np.ndarray, " n"], precision: float
+    confidence: Float[np.ndarray, " n"],
+    right: Bool[np.ndarray, " n"],
+    before: Bool[np.ndarray, " answered"],
+    precision: float,
 ) -> float:
     order = np.argsort(-confidence, kind="stable")
-    n = np.arange(1, len(order) + 1)
-    rate = np.cumsum(right[order]) / n
+    own, hits = np.arange(1, len(order) + 1), np.cumsum(right[order])
+    n = own + len(before)
+    rate = (hits + before.sum()) / n
     spread = Z * np.sqrt(rate * (1 - rate) / n + Z**2 / (4 * n**2))
     bound = (rate + Z**2 / (2 * n) - spread) / (1 + Z**2 / n)
     ends_tie = np.diff(confidence[order], append=-np.inf) < 0
-    supported = np.flatnonzero((bound >= precision) & ends_tie)
+    supported = np.flatnonzero((bound >= precision) & (hits >= precision * (own + 1)) & ends_tie)
     return float(confidence[order[supported[-1]]]) if len(supported) else np.inf
 
 

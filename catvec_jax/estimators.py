@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
@@ -121,33 +121,24 @@ class CatvecClassifier(ClassifierMixin, _Estimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """A label for each text. One with no known word gets the most frequent."""
-        best = [best for best, _, _ in self._ranked(X)]
-        return self.classes_[np.concatenate([np.zeros(0, int), *best])]
+        check_is_fitted(self, "model_")
+        parts = [np.zeros(0, int)]
+        for block in self._read(X):
+            ids, chances = self.model_.chances(self.model_.reader.texts(block))
+            best = self._class_of_id[ids[:, 0]]
+            parts.append(np.where(chances[:, 0] > 0, best, self.class_prior_.argmax()))
+        return self.classes_[np.concatenate(parts)]
 
     def predict_proba(self, X: Any) -> Float[np.ndarray, "texts classes"]:
         """The chance of each of `classes_`. Rows sum to 1, and the largest is `predict`'s."""
-        parts = []
-        for best, classes, chances in self._ranked(X):
-            part, row = np.zeros((len(best), len(self.classes_))), np.arange(len(best))
-            np.add.at(part, (row[:, None], classes), chances)
-            part[~chances.any(1)] = self.class_prior_
-            part += np.maximum(1 - part.sum(1, keepdims=True), 1e-12) / part.shape[1]
-            part[row, best] += 1e-12  # breaks ties
-            parts.append(part / part.sum(1, keepdims=True))
-        return np.concatenate([np.zeros((0, len(self.classes_))), *parts])
-
-    def _ranked(
-        self, X: Any
-    ) -> Iterator[
-        tuple[Int[np.ndarray, " texts"], Int[np.ndarray, "texts n"], Float[np.ndarray, "texts n"]]
-    ]:
-        """For each block, the predicted classes, the leading ones and their chances."""
         check_is_fitted(self, "model_")
-        for block in self._read(X):
-            ranking = self.model_.rank(self.model_.reader.texts(block))
-            classes = self._class_of_id[ranking.ids]
-            best = np.where(ranking.known, classes[:, 0], self.class_prior_.argmax())
-            yield best, classes, self.model_.calibration.probabilities(ranking)
+        chances = np.zeros((0, len(self.classes_)))
+        if len(found := self.model_.probabilities(self._read(X))):
+            chances = np.zeros((len(found), len(self.classes_)))
+            chances[:, self._class_of_id] = found
+            chances[~found.any(1)] = self.class_prior_
+            chances += np.maximum(1 - chances.sum(1, keepdims=True), 1e-12) / chances.shape[1]
+        return chances / chances.sum(1, keepdims=True)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -208,6 +199,6 @@ def _encode(y: np.ndarray) -> tuple[np.ndarray, list[Label], list[Label]]:
             "Unknown label type: y is continuous, or holds NaN or infinity. Give each text a class."
         )
     names: list[Label] = [c if type(c) is int else str(c).strip() for c in classes.tolist()]
-    distinct = "" not in names and len(set(map(Categories().path, names))) == len(names)
+    distinct = "" not in names and len(set(map(Categories().key, names))) == len(names)
     names = names if distinct else list(range(len(names)))
     return classes, names, [names[i] for i in index.tolist()]

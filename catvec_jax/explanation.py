@@ -1,6 +1,7 @@
 """Why a text got its category: the words that decided it, and the nearest training items."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -53,7 +54,7 @@ def _deciding_words(
         return [[] for _ in range(len(tokens))]
 
     def vectors(ids: Ragged) -> Float[np.ndarray, "rows dim"]:
-        texts = Texts(Tokens(tokens.words, ids))
+        texts = Texts(replace(tokens, ids=ids))
         return np.hstack([getattr(member, "hidden", member.embed)(texts) for member in members])
 
     def scores(vectors: np.ndarray, text: np.ndarray) -> Float[np.ndarray, " rows"]:

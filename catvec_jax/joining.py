@@ -10,8 +10,6 @@ import numpy as np
 from catvec_jax.calibration import Calibration, HeldOut
 from catvec_jax.data.ragged import Ragged
 from catvec_jax.errors import CatvecError
-from catvec_jax.members.classifier import Classifier
-from catvec_jax.members.vectors import VectorModel
 from catvec_jax.model import Model
 from catvec_jax.ranking import Rule, classifiers
 
@@ -69,9 +67,10 @@ def join(
 
 def _aligned(model: Model, first: Model, number: int) -> Model:
     """`model` with its items and categories in the order of `first`."""
-    if (model.reader.tokenizer, model.reader.langs) != (first.reader.tokenizer, first.reader.langs):
+    if len({(r.tokenizer, r.langs, r.edition) for r in (model.reader, first.reader)}) > 1:
         raise CatvecError(
-            f"Model {number} differs from model 1 in tokeniser or languages. Train them alike."
+            f"Model {number} differs from model 1 in tokeniser, languages or spelling rules. "
+            "Train them alike, with one release."
         )
     order, wanted = (np.argsort(m.items.ids, kind="stable") for m in (model, first))
     category = model.categories.ids(first.categories.labels)
@@ -83,11 +82,4 @@ def _aligned(model: Model, first: Model, number: int) -> Model:
         )
     if not np.array_equal(model.items.ids, first.items.ids):
         model = model.with_items(order[np.argsort(wanted)])
-    members = list(model.members)
-    for index, member in enumerate(members):
-        if isinstance(member, Classifier):
-            members[index] = replace(member, codes=member.codes[category])
-        elif isinstance(member, VectorModel) and "category" in member.tables:
-            rows = {"category": member.tables["category"][category]}
-            members[index] = replace(member, tables=member.tables | rows)
-    return replace(model, members=members)
+    return replace(model, members=[member.with_categories(category) for member in model.members])

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from catvec_jax import ranking
-from catvec_jax.calibration import Calibration
+from catvec_jax.calibration import Calibration, by_category
 from catvec_jax.data.categories import Categories, Label
 from catvec_jax.data.columns import Columns
 from catvec_jax.data.reader import Reader, Texts
@@ -20,6 +20,8 @@ from catvec_jax.data.records import Records, read_records
 from catvec_jax.errors import CatvecError
 from catvec_jax.members.base import Items
 from catvec_jax.ranking import Member, Ranking, Rule
+from catvec_jax.search import CELLS
+from catvec_jax.twins import with_twins
 
 if TYPE_CHECKING:
     from catvec_jax.evaluation import Evaluation
@@ -41,6 +43,8 @@ class Summary:
     replaced: int = 0
     """Old rows whose id came again."""
     categories: int = 0
+    new_categories: list[list[Label | None]] = field(default_factory=list)
+    """Each that an update brought, and the older one that is spelt much like it, if any."""
     tokens: int = 0
     validation_accuracy: float | None = None
     seconds: float = field(default=0.0, metadata={"saved": False})
@@ -68,6 +72,8 @@ class Model:
     """Each member's loss in each epoch."""
     summary: Summary = field(default_factory=Summary)
     rows_read: int = 0
+    optimizer: Any = field(default=None, metadata={"saved": False})
+    """The user's own optax transformation, if it was trained with one."""
     origin: Any = field(default=None, metadata={"saved": False})
     """Which saved model this one descends from, so that saving cannot undo another's update."""
 
@@ -105,13 +111,15 @@ class Model:
     def probabilities(
         self, data: Any, *, langs: Iterable[str] | str | None = None
     ) -> Float[np.ndarray, "texts categories"]:
-        """The chance of each of `categories.labels`. Outside a text's leading 20, it is 0."""
+        """The chance of each of `categories.labels`. All are 0 for a text with no known word."""
         parts = [np.zeros((0, len(self.categories)))]
         for records in self.read(data, langs=langs):
-            ranked = self.rank(self.reader.texts(records))
-            parts.append(np.zeros((len(records), len(self.categories))))
-            place = np.arange(len(records))[:, None], ranked.ids
-            np.add.at(parts[-1], place, self.calibration.probabilities(ranked))
+            texts, step = self.reader.texts(records), max(CELLS // max(len(self.categories), 1), 1)
+            for start in range(0, len(texts), step):
+                some = texts.take(np.arange(start, min(start + step, len(texts))))
+                parts.append(
+                    by_category(*self.chances(some, len(self.categories)), self.categories)
+                )
         return np.concatenate(parts)
 
     def embed(
@@ -174,8 +182,12 @@ class Model:
         langs: Iterable[str] | str | None = None,
         weights: Iterable[float] | None = None,
         control: Control | None = None,
+        optimizer: Any = None,
     ) -> Model:
-        """A model that knows these rows too. A row whose id is known replaces the old one."""
+        """A model that knows these rows too. A row whose id is known replaces the old one.
+
+        `optimizer` is needed by a loaded model that was trained with your own.
+        """
         from catvec_jax.training import update
 
         source = as_source(data, categories)
@@ -189,7 +201,7 @@ class Model:
             entities=entities,
             weights=weights,
         )
-        return update(self, _in_language(blocks, langs), control)
+        return update(self, _in_language(blocks, langs), control, optimizer)
 
     def save(self, path: Path | str) -> None:
         """Write a folder, atomically. It replaces a model, and nothing else."""
@@ -238,6 +250,17 @@ class Model:
     def embed_blocks(self, blocks: Iterable[Records]) -> Iterator[Float[np.ndarray, "_texts dim"]]:
         return (ranking.embed(self.members, self.reader.texts(records)) for records in blocks)
 
+    def chances(
+        self, texts: Texts, top: int = 1
+    ) -> tuple[Int[np.ndarray, "texts n"], Float[np.ndarray, "texts n"]]:
+        """Each text's leading categories, `top` of them at least, and the chance of each."""
+        # A chance must not depend on `top`, so past the usual candidates all are ranked.
+        ranked = self.rank(texts, 1 if top <= self.items.candidates else len(self.categories))
+        chances = self.calibration.probabilities(ranked, self.items.candidates)
+        ids, chances = with_twins(ranked.ids, chances, texts.tokens, self.items)
+        width = max(top, self.items.candidates)
+        return ids[:, :width], chances[:, :width]
+
     def rank(self, texts: Texts, top: int = 1) -> Ranking:
         return self.rankings(texts, [self.rule], top)[0]
 
@@ -253,6 +276,21 @@ class Model:
         """The model with only these items, in this order."""
         members = [member.with_items(rows) for member in self.members]
         return replace(self, members=members, items=self.items.take(rows))
+
+    def without_empty_categories(self) -> Model:
+        kept = np.flatnonzero(self.categories.counts)
+        if len(kept) == len(self.categories):
+            return self
+        number = np.full(len(self.categories), -1, np.int32)
+        number[kept] = np.arange(len(kept))
+        held_out = self.calibration.held_out
+        return replace(
+            self,
+            members=[member.with_categories(kept) for member in self.members],
+            categories=self.categories.take(kept),
+            items=replace(self.items, categories=self.items.categories.renumber(number)),
+            calibration=replace(self.calibration, held_out=held_out and held_out.renumber(number)),
+        )
 
 
 load = Model.load

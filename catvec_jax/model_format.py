@@ -15,16 +15,18 @@ from catvec_jax.data.reader import Reader
 from catvec_jax.data.vocabulary import Vocabulary
 from catvec_jax.errors import CatvecError
 from catvec_jax.members.base import Directions, Items
-from catvec_jax.members.classifier import Classifier, Replay
+from catvec_jax.members.classifier import Classifier
+from catvec_jax.members.profiles import Profiles
 from catvec_jax.members.vectors import OutsideVectors, VectorModel
+from catvec_jax.migration import from_format_1
 from catvec_jax.model import Model, Summary
 from catvec_jax.ranking import Ranking, Rule
 from catvec_jax.settings import Custom, Outside
 
-VERSION = 1
+VERSION = 2
 _KINDS = (
     Model, Summary, Categories, Reader, Columns, Items, Rule, Calibration, HeldOut, Ranking,
-    Classifier, Features, Replay, VectorModel, OutsideVectors, Directions, Vocabulary, Ragged,
+    Classifier, Features, Profiles, VectorModel, OutsideVectors, Directions, Vocabulary, Ragged,
 )  # fmt: skip
 _TYPES = {kind.__name__: kind for kind in _KINDS}
 
@@ -42,7 +44,10 @@ def unpack(
     members: Sequence[Custom | Outside],
 ) -> Model:
     """The inverse of `pack`, for any released version."""
-    return _with_functions(_unpack(saved, arrays), {member.name: member for member in members})
+    plain = _plain(saved, arrays)
+    if version == 1:
+        from_format_1(plain)
+    return _with_functions(_build(plain), {member.name: member for member in members})
 
 
 def _with_functions(model: Model, given: dict[str, Custom | Outside]) -> Model:
@@ -82,9 +87,10 @@ def _pack(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
     return value
 
 
-def _unpack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+def _plain(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """The saved value with its arrays and tuples, and its objects still as dicts."""
     if isinstance(value, list) and value and isinstance(value[0], dict):
-        return [_unpack(part, arrays) for part in value]
+        return [_plain(part, arrays) for part in value]
     if not isinstance(value, dict):
         return value
     if "$tensor" in value:
@@ -92,6 +98,14 @@ def _unpack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     if "$strings" in value:
         return np.array(value["$strings"], "T")
     if "$tuple" in value:
-        return tuple(_unpack(part, arrays) for part in value["$tuple"])
-    parts = {key: _unpack(part, arrays) for key, part in value.items() if key != "$type"}
+        return tuple(_plain(part, arrays) for part in value["$tuple"])
+    return {key: _plain(part, arrays) for key, part in value.items()}
+
+
+def _build(value: Any) -> Any:
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return list(map(_build, value))
+    if not isinstance(value, dict):
+        return value
+    parts = {key: _build(part) for key, part in value.items() if key != "$type"}
     return _TYPES[value["$type"]](**parts) if "$type" in value else parts

@@ -66,21 +66,29 @@ class Answers(NamedTuple):
 
 
 def answer(model: Model, texts: Texts, question: Question) -> Answers:
-    ranking, calibration = model.rank(texts, question.top), model.calibration
-    ids, chances = at_level(
-        ranking.ids, calibration.probabilities(ranking), model.categories, question.level
-    )
-    steps, confidence = np.where(ranking.known, 0, -1), chances[:, 0]
+    (ids, chances), calibration = model.chances(texts, question.top), model.calibration
+    ids, chances = at_level(ids, chances, model.categories, question.level)
+    known = chances[:, 0] > 0
+    steps, confidence = np.where(known, 0, -1), chances[:, 0]
     least = calibration.threshold if model.several else np.inf
     if question.precision is not None:
-        needed = calibration.thresholds(model.categories, question.precision, question.level)
+        needed = _thresholds(model, question.precision, question.level)
         _, confidences = ancestry(ids, chances, model.categories, question.level)
-        enough = (confidences >= np.array(needed)[:, None]) & ranking.known
+        enough = (confidences >= np.array(needed)[:, None]) & known
         steps = np.where(enough.any(0), enough.argmax(0), -1)
         confidence = confidences[steps, np.arange(len(steps))] * (steps >= 0)
         least = max(least, needed[0], question.precision)
     named = (1 + (chances[:, 1:] >= least).sum(1)) * (steps == 0)
     return Answers(ids, chances, named, steps, confidence)
+
+
+def _thresholds(model: Model, precision: float, level: int | None) -> list[float]:
+    if model.calibration.held_out is None and not model.calibration.unsupported:
+        raise CatvecError(
+            "This model was not calibrated on held-out rows, so it cannot promise a precision. "
+            "Train it again without `--validation 0`, or join it with `--calibrate DATA`."
+        )
+    return model.calibration.thresholds(model.categories, precision, level)
 
 
 def predict_blocks(
@@ -91,6 +99,12 @@ def predict_blocks(
         for records in blocks:
             yield records, predict_texts(model, model.reader.texts(records), question)
         return
+    if question.precision is not None:
+        raise CatvecError(
+            "A precision is promised from held-out single texts, so it does not hold for pooled "
+            "ones. Leave out --precision or --pool, or join each group's texts into one row, in "
+            "training too."
+        )
     blocks = list(blocks)
     groups = _groups(blocks, pool)
     pooled = _pool([model.reader.texts(records) for records in blocks], groups) if blocks else None
@@ -156,4 +170,6 @@ def _pool(parts: list[Texts], groups: Int[np.ndarray, " rows"]) -> Texts:
         )
         for name in parts[0].outside
     }
-    return Texts(Tokens(list(words), Ragged(ids.values, ids.offsets[ends])), outside)
+    return Texts(
+        Tokens(list(words), Ragged(ids.values, ids.offsets[ends]), parts[0].tokens.edition), outside
+    )

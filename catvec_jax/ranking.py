@@ -19,7 +19,7 @@ Member = Classifier | VectorModel | OutsideVectors
 Spatial = VectorModel | OutsideVectors
 
 CANDIDATES = 20
-"""Categories that are ranked for each text. The others are taken to have no chance."""
+"""The leading categories, over which a softmax is taken."""
 ABSENT = np.float32(-1e4)
 """The score of a place in a ranking that no category fills."""
 SHARPNESS = 15.0
@@ -55,9 +55,17 @@ class Ranking:
     """How like the training rows a text is: its top logit, or else its nearest item's cosine."""
     known: Bool[np.ndarray, " texts"]
     """False where no member knows any of the text."""
+    familiarity: Float[np.ndarray, " texts"]
+    """The share of the text that was seen in training, from 0 to 1, or -1 if not recorded."""
 
     def take(self, rows: np.ndarray) -> Ranking:
-        return Ranking(self.ids[rows], self.scores[rows], self.evidence[rows], self.known[rows])
+        return Ranking(
+            self.ids[rows],
+            self.scores[rows],
+            self.evidence[rows],
+            self.known[rows],
+            self.familiarity[rows],
+        )
 
     @classmethod
     def concatenate(cls, parts: Sequence[Ranking]) -> Ranking:
@@ -71,6 +79,7 @@ class Ranking:
             np.concatenate([widen(part.scores, float(ABSENT)) for part in parts]),
             np.concatenate([part.evidence for part in parts]),
             np.concatenate([part.known for part in parts]),
+            np.concatenate([part.familiarity for part in parts]),
         )
 
 
@@ -103,13 +112,17 @@ def rank(
     top: int = CANDIDATES,
 ) -> list[Ranking]:
     """One ranking for each rule. Only categories that are `present` are ever named."""
-    top, most = min(max(top, CANDIDATES), len(present)), max(rule.neighbours for rule in rules)
+    top, most = (
+        min(max(top, items.candidates), len(present)),
+        max(rule.neighbours for rule in rules),
+    )
     if not classifiers(members):
         queries = embed(members, texts)
         cosines, found = nearest_items(members, queries, items.labelled, max(most, CANDIDATES))
-        return [
-            _by_vote(items, cosines, found, (queries != 0).sum(1) > 0, rule, top) for rule in rules
-        ]
+        known = (queries != 0).sum(1) > 0
+        familiarity = np.max([member.familiarity(texts) for member in spatial(members)], axis=0)
+        votes = (_by_vote(items, cosines, found, rule, top) for rule in rules)
+        return [Ranking(*vote, cosines[:, 0], known, familiarity) for vote in votes]
     ranking = by_logit(classifiers(members), present, texts, top)
     if not spatial(members) or top < 2 or not any(rule.weight for rule in rules):
         return [ranking] * len(rules)
@@ -123,9 +136,10 @@ def rank(
 def by_logit(
     members: Sequence[Classifier], present: Bool[np.ndarray, " categories"], texts: Texts, top: int
 ) -> Ranking:
-    hidden = np.hstack([member.hidden(texts) for member in members]) / np.float32(len(members))
+    parts, familiarity = zip(*(member.read(texts) for member in members), strict=True)
+    hidden = np.hstack(parts) / np.float32(len(members))
     codes = members[0].codes if len(members) == 1 else np.hstack([m.codes for m in members])
-    return leading(hidden, codes, present, top)
+    return replace(leading(hidden, codes, present, top), familiarity=familiarity[0])
 
 
 def leading(
@@ -141,7 +155,9 @@ def leading(
         logits[:, absent] = ABSENT
         parts.append(highest(logits, top))
     ids, scores = (np.concatenate(columns) for columns in zip(*parts, strict=True))
-    return Ranking(ids, scores, scores[:, 0], (hidden != 0).sum(1) > 0)
+    return Ranking(
+        ids, scores, scores[:, 0], (hidden != 0).sum(1) > 0, np.ones(len(ids), np.float32)
+    )
 
 
 def nearest_items(
@@ -163,10 +179,9 @@ def _by_vote(
     items: Items,
     cosines: Float[np.ndarray, "texts k"],
     found: Int[np.ndarray, "texts k"],
-    known: Bool[np.ndarray, " texts"],
     rule: Rule,
     top: int,
-) -> Ranking:
+) -> tuple[Int[np.ndarray, "texts top"], Float[np.ndarray, "texts top"]]:
     """Items past the voters get a say too small to matter, which orders the runners-up."""
     votes = np.exp(SHARPNESS * (cosines - cosines[:, :1])) * items.weights[found]
     votes[:, rule.neighbours :] *= 0.02 / items.weights[found[:, rule.neighbours :]]
@@ -183,7 +198,7 @@ def _by_vote(
     logs = Ragged(np.log(totals[order] + 1e-30).astype(np.float32), ids.offsets)
     width = max(top, int(lengths.max(initial=0)))
     scores = logs.padded(width, int(ABSENT))[:, :top]
-    return Ranking(ids.padded(width, 0)[:, :top], scores, cosines[:, 0], known)
+    return ids.padded(width, 0)[:, :top], scores
 
 
 def _nearest_within(

@@ -44,11 +44,14 @@ def similar(
     space, own = _unit_space(model, among, native), None
     if kind == "text" or (kind == "words" and not native):
         vector = model.embed([query if isinstance(query, str) else tuple(query)], langs=lang)[0]
+    elif kind == "words":
+        word = _one_word(model, str(query), lang)
+        vector, own = _word_vector(model, word), space.index.get(word)
     else:
         source = _unit_space(model, kind, native)
-        own = _row(model, source, kind, query, lang)
+        own = _row(model, source, kind, query)
         vector = source.vectors[own]
-    if not vector.any():
+    if not vector.any() or not len(space):
         return []
     cosines, rows = nearest(vector[None], space.vectors, top + 1)
     names: Sequence[Label] = model.categories.labels if among == "categories" else space.keys
@@ -56,21 +59,45 @@ def similar(
     return [(names[row], cosine) for row, cosine in pairs if row != own or kind != among][:top]
 
 
-def _row(model: Model, space: WordVectors, kind: str, query: Any, lang: str | None) -> int:
+def _row(model: Model, space: WordVectors, kind: str, query: Any) -> int:
     if kind == "categories":
         return model.categories.id(query)
-    key = str(query)
-    if kind == "words" and key not in space.index:
-        words = model.reader.texts(
-            Records([key], [()], langs=[lang] if lang else None)
-        ).tokens.texts()[0]
-        if len(words) > 1:
-            raise CatvecError(f"{key!r} is the words {words}. Give one, or compare it as a text.")
-        key = words[0] if words else key
-    if key not in space.index:
-        near = [name for name in space.keys if name[:2] == key[:2]][:5000]
-        raise not_one_of("word" if kind == "words" else "entity", key, near or space.keys[:5], 5)
+    if (key := str(query)) not in space.index:
+        raise _unknown("entity", key, space)
     return space.index[key]
+
+
+def _one_word(model: Model, query: str, lang: str | None) -> str:
+    """The query as the model's vocabulary would spell it."""
+    if query in _unit_space(model, "words", True).index:
+        return query
+    words = model.reader.texts(
+        Records([query], [()], langs=[lang] if lang else None)
+    ).tokens.texts()[0]
+    if len(words) > 1:
+        raise CatvecError(f"{query!r} is the words {words}. Give one, or compare it as a text.")
+    return words[0] if words else query
+
+
+def _word_vector(model: Model, word: str) -> Float[np.ndarray, " dim"]:
+    """A word that only one row had is in no list, and is found by its hash."""
+    space = _unit_space(model, "words", True)
+    if word in space.index:
+        return space[word]
+    for member in model.members:
+        if isinstance(member, VectorModel) and (table := member.word_rows()) is not None:
+            if (ids := member.vocabulary.ids([word]))[0] < 0:
+                raise _unknown("word", word, space)
+            return unit(table[ids])[0]
+    if not any(m.vocabulary.ids([word])[0] >= 0 for m in model.members if hasattr(m, "vocabulary")):
+        raise _unknown("word", word, space)
+    alone = Tokens([word], Ragged.singles(np.zeros(1, np.int32)), model.reader.edition)
+    return ranking.embed(model.members, Texts(alone))[0]
+
+
+def _unknown(kind: str, key: str, space: WordVectors) -> CatvecError:
+    near = [name for name in space.keys if name[:2] == key[:2]][:5000]
+    return not_one_of(kind, key, near or space.keys[:5], 5)
 
 
 def _check(kind: str) -> None:
@@ -97,7 +124,8 @@ def _unit_space(model: Model, kind: str, native: bool) -> WordVectors:
 def _words(model: Model) -> WordVectors:
     for member in model.members:
         if isinstance(member, VectorModel) and (table := member.word_rows()) is not None:
-            return WordVectors(member.vocabulary.words, table)
+            ids, words = member.vocabulary.spelt()
+            return WordVectors(words, table[ids])
     return _words_as_texts(model)
 
 
@@ -105,8 +133,8 @@ def _words_as_texts(model: Model) -> WordVectors:
     """Each word's vector as a text by itself, which compares with entities and categories."""
     if model.reader.encoders:
         raise CatvecError("A model with an outside encoder has no vectors for single words here.")
-    words = next(m.vocabulary.words for m in model.members if hasattr(m, "vocabulary"))
-    alone = Tokens(words, Ragged.singles(np.arange(len(words))))
+    words = next(m.vocabulary.spelt()[1] for m in model.members if hasattr(m, "vocabulary"))
+    alone = Tokens(words, Ragged.singles(np.arange(len(words))), model.reader.edition)
     return WordVectors(words, ranking.embed(model.members, Texts(alone)))
 
 
@@ -139,11 +167,10 @@ def category_means(model: Model) -> WordVectors:
     keys = list(map(str, model.categories.labels))
     if ranking.spatial(model.members):
         return WordVectors(keys, _means(model, model.items.categories, len(keys)))
-    parts = []
-    for member in ranking.classifiers(model.members):
-        groups = model.items.categories.take(member.replay.items).matrix(len(keys))
-        bags = groups.T @ member.replay.bags(len(member.features))
-        parts.append(unit(bags @ member.table.astype(np.float32)))
+    parts = [
+        unit(member.profiles.means(len(member.features)) @ member.table.astype(np.float32))
+        for member in ranking.classifiers(model.members)
+    ]
     return WordVectors(keys, side_by_side(parts))
 
 

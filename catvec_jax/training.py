@@ -2,16 +2,19 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Int
+from safetensors import SafetensorError, safe_open
+from scipy import sparse
 
 from catvec_jax.data.categories import Categories
-from catvec_jax.data.columns import Columns, text_columns
+from catvec_jax.data.columns import Columns, category_columns, text_columns
 from catvec_jax.data.corpus import Corpus
 from catvec_jax.data.correspondence import lang_key, read_links
 from catvec_jax.data.ingest import read_corpus
@@ -19,9 +22,12 @@ from catvec_jax.data.reader import Reader
 from catvec_jax.data.records import Records, read_records
 from catvec_jax.errors import CatvecError, not_one_of
 from catvec_jax.learning.control import Control
+from catvec_jax.lookalikes import lookalikes
+from catvec_jax.members.classifier import Classifier
 from catvec_jax.members.vectors import OutsideVectors
 from catvec_jax.model import Model, Summary, as_source
 from catvec_jax.ranking import classifiers
+from catvec_jax.replacing import find_replaced
 from catvec_jax.settings import DBOW, Custom, Outside, Settings
 from catvec_jax.word_vectors import WordVectors
 
@@ -31,7 +37,7 @@ def train(
     categories: Any = None,
     *,
     text: str | Sequence[str] = "text",
-    category: str = "category",
+    category: str | Sequence[str] = "category",
     id: str | None = None,
     entity: str | None = None,
     lang: str | None = None,
@@ -55,7 +61,7 @@ def train(
             Any iterable works, and is read once.
         categories: For each text, a category, a list of them, or `None`.
         text: The text column or columns of a table. `category`, `id`, `entity`, `lang` and
-            `weight` name the others.
+            `weight` name the others. Several category columns are the levels of one path.
         category_separator: Splits a cell that holds several categories.
         ids: One for each text, in place of a column. So are `entities`, `langs` and `weights`.
         correspondence: `(lang, category, shared)` links between category trees, or a table.
@@ -70,7 +76,16 @@ def train(
         options.setdefault("dim", word_vectors.vectors.shape[1])
     settings = Settings.from_options(options)
     _check_pretrained(word_vectors, settings)
-    columns = Columns(text_columns(text), category, id, entity, lang, weight, category_separator)
+    columns = Columns(
+        text_columns(text),
+        category_columns(category),
+        id,
+        entity,
+        lang,
+        weight,
+        category_separator,
+        settings.level_separator,
+    )
     blocks = read_records(
         as_source(data, categories),
         columns,
@@ -95,32 +110,76 @@ def train(
     return _summarised(train_validated(teacher, empty, corpus), corpus, began)
 
 
-def update(model: Model, blocks: Iterable[Records], control: Control | None = None) -> Model:
+def update(
+    model: Model, blocks: Iterable[Records], control: Control | None = None, optimizer: Any = None
+) -> Model:
     """See `Model.update`."""
     began, control = time.perf_counter(), control or Control()
+    model = _with_optimizer(model, optimizer)
     corpus = read_corpus(
         blocks,
         model.reader,
         model.categories,
         settled=True,
         first_row=model.rows_read,
+        as_released=resumes_release(control),
         on_rows=lambda rows: control.on_progress("reading", rows, None),
     )
-    gone, fresh = _among(model.items.ids, corpus.ids), ~_among(corpus.ids, model.items.ids)
-    fresh |= gone.all() and bool(classifiers(model.members))  # which then start from nothing
-    model = replace(
-        model.with_items(np.flatnonzero(~gone)) if gone.any() else model,
-        reader=corpus.reader,
-        categories=model.categories.grown(corpus.labels),
-    )
+    corpus, item, gone = find_replaced(model, corpus)
+    known = [
+        label
+        for label, rows in zip(model.categories.labels, model.categories.counts, strict=True)
+        if rows
+    ]
+    model = replace(model, reader=corpus.reader, categories=model.categories.grown(corpus.labels))
+    if gone.any():
+        model = _unfiled(model, corpus, item).with_items(np.flatnonzero(~gone))
+    # With no old row left, a classifier starts from nothing, and every row is new to it.
+    fresh = (item < 0) | (gone.all() and bool(classifiers(model.members)))
 
     from catvec_jax.learning.learn import Teacher
     from catvec_jax.learning.validation import update_validated
 
-    settings = Settings(model=[_recipe(model, member) for member in model.members], **model.options)
+    options = model.options | ({} if model.optimizer is None else {"optimizer": model.optimizer})
+    settings = Settings(model=[_recipe(model, member) for member in model.members], **options)
     teacher = Teacher(settings, control, identity(corpus, model, None))
-    updated = update_validated(teacher, model, corpus, np.flatnonzero(fresh))
-    return _summarised(updated, corpus, began, replaced=int(gone.sum()))
+    updated = _summarised(
+        update_validated(teacher, model, corpus, np.flatnonzero(fresh)), corpus, began
+    )
+    new = sorted(set(updated.categories.labels) - set(known), key=str)
+    pairs = list(map(list, zip(new, lookalikes(new, known), strict=True)))
+    summary = replace(updated.summary, replaced=int(gone.sum()), new_categories=pairs)
+    return replace(updated, summary=summary)
+
+
+def _with_optimizer(model: Model, optimizer: Any) -> Model:
+    """A model's options name its optimiser, unless that was the user's own, which is code."""
+    if isinstance(optimizer, str):
+        return replace(model, options=model.options | {"optimizer": optimizer}, optimizer=None)
+    if optimizer is not None:
+        options = {name: value for name, value in model.options.items() if name != "optimizer"}
+        return replace(model, options=options | {"rate": None}, optimizer=optimizer)
+    if "optimizer" not in model.options and model.optimizer is None:
+        raise CatvecError(
+            "This model was trained with your own optimiser, which a model does not store. Update "
+            "it in Python, with that one or a name: model.update(data, optimizer=...)."
+        )
+    return model
+
+
+def _unfiled(model: Model, corpus: Corpus, item: Int[np.ndarray, " rows"]) -> Model:
+    """Take the rows that move out of their old categories' profiles, or rehearsal would undo it."""
+    rows, size = np.flatnonzero(item >= 0), len(model.categories)
+    old = model.items.categories.take(item[rows])
+    stay = old.matrix(size).multiply(corpus.category_ids(model.categories).take(rows).matrix(size))
+    moved = np.flatnonzero(np.diff(stay.indptr) < old.lengths)
+    members, moving = list(model.members), corpus.take(rows[moved])
+    for number, member in enumerate(members):
+        if isinstance(member, Classifier) and len(moved):
+            bags = sparse.vstack([member.bags(moving.texts(some)) for some in moving.runs()])
+            profiles = member.profiles.without_rows(bags, old.take(moved), model.categories.counts)
+            members[number] = replace(member, profiles=profiles)
+    return replace(model, members=members)
 
 
 def prepare(
@@ -132,8 +191,13 @@ def prepare(
 ) -> tuple[Corpus, Model]:
     """The tokenised rows, and a model that has their categories and no members."""
     tree = Categories(separator=settings.level_separator)
+    released = resumes_release(control)
     corpus = read_corpus(
-        blocks, reader, tree, on_rows=lambda n: control.on_progress("reading", n, None)
+        blocks,
+        replace(reader, edition=1) if released else reader,
+        tree,
+        as_released=released,
+        on_rows=lambda rows: control.on_progress("reading", rows, None),
     )
     if needs_categories(settings) and not len(corpus.categories.values):
         raise CatvecError(
@@ -149,9 +213,9 @@ def prepare(
             problem = not_one_of("language", lang, corpus.reader.langs)
             raise CatvecError(f"The correspondence table does not fit the data. {problem}")
     options = {f.name: getattr(settings, f.name) for f in fields(settings) if f.name != "model"}
-    if not isinstance(settings.optimizer, str):
-        del options["optimizer"]
-    return corpus, Model([], tree.grown(corpus.labels), corpus.reader, columns, options)
+    own = None if isinstance(settings.optimizer, str) else options.pop("optimizer")
+    tree = tree.grown(corpus.labels)
+    return corpus, Model([], tree, corpus.reader, columns, options, optimizer=own)
 
 
 def needs_categories(settings: Settings) -> bool:
@@ -161,7 +225,18 @@ def needs_categories(settings: Settings) -> bool:
 def identity(corpus: Corpus, model: Model, pretrained: WordVectors | None) -> str:
     """Differs between any two runs that could not share a checkpoint."""
     start = float(pretrained.vectors.sum()) if pretrained else None
-    return repr((corpus.fingerprint, len(model.items), len(model.categories), model.options, start))
+    run = (corpus.fingerprint, len(model.items), len(model.categories), model.options, start)
+    return repr(run) if corpus.as_released else f"2 {run!r}"
+
+
+def resumes_release(control: Control) -> bool:
+    """Whether the run goes on from a checkpoint of 0.1.0, whose identity has no number first."""
+    if control.checkpoints is None or not control.resume:
+        return False
+    for path in Path(control.checkpoints).glob("*.checkpoint.safetensors"):
+        with suppress(SafetensorError), safe_open(path, "numpy") as file:
+            return (file.metadata() or {}).get("identity", "").startswith("(")
+    return False
 
 
 def _check_pretrained(vectors: WordVectors | None, settings: Settings) -> None:
@@ -192,20 +267,15 @@ def _recipe(model: Model, member: Any) -> Custom | Outside | str:
     return "classifier" if classifiers([member]) else member.recipe
 
 
-def _among(ids: np.ndarray, others: np.ndarray) -> Bool[np.ndarray, " ids"]:
-    """`np.isin`, which takes quadratic time on strings."""
-    return np.fromiter(map(set(others.tolist()).__contains__, ids.tolist()), bool, len(ids))
-
-
-def _summarised(model: Model, corpus: Corpus, began: float, replaced: int = 0) -> Model:
+def _summarised(model: Model, corpus: Corpus, began: float) -> Model:
+    model = model.without_empty_categories()
     held_out = model.calibration.held_out
     summary = Summary(
         rows=len(corpus),
         skipped=sum(corpus.skipped.values()),
         reasons=dict(corpus.skipped),
         uncategorised=int((corpus.categories.lengths == 0).sum()),
-        replaced=replaced,
-        categories=int(np.count_nonzero(model.categories.counts)),
+        categories=len(model.categories),
         tokens=int(corpus.lengths.sum()),
         validation_accuracy=held_out.accuracy if held_out else None,
         seconds=time.perf_counter() - began,

@@ -6,18 +6,22 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float, Int
 
-from catvec_jax.calibration import Calibration, HeldOut
+from catvec_jax.calibration import Calibration, HeldOut, matches
 from catvec_jax.data.categories import Categories, Label
-from catvec_jax.data.columns import Columns, text_columns
-from catvec_jax.data.ingest import row_names
+from catvec_jax.data.columns import Columns, category_columns, text_columns
+from catvec_jax.data.corpus import Corpus
+from catvec_jax.data.ids import row_names
 from catvec_jax.data.reader import Reader
 from catvec_jax.data.records import Records, read_records
 from catvec_jax.errors import CatvecError
 from catvec_jax.learning.control import Control
+from catvec_jax.members.base import Items
 from catvec_jax.model import as_source
 from catvec_jax.settings import Settings
 from catvec_jax.training import identity, prepare
+from catvec_jax.twins import filed_shares
 
 FOLDS = 5
 
@@ -33,6 +37,8 @@ class Finding(NamedTuple):
     suggested: Label | None
     """The likeliest category, which may be the row's own. `None` if no word is known."""
     confidence: float
+    text_hash: int = 0
+    """Which text a generated id was made for. 0 for a row with no text."""
 
 
 class Overlap(NamedTuple):
@@ -62,13 +68,13 @@ def audit(
     categories: Any = None,
     *,
     text: str | Sequence[str] = "text",
-    category: str = "category",
+    category: str | Sequence[str] = "category",
     ids: Iterable[Any] | None = None,
     control: Control | None = None,
     **options: Any,
 ) -> Audit:
     """Judge every row by five-fold cross-validation. The arguments are those of `train`."""
-    columns = Columns(text_columns(text), category)
+    columns = Columns(text_columns(text), category_columns(category))
     source = as_source(data, categories)
     blocks = read_records(source, columns, categories=categories, ids=ids, need_category=True)
     settings = Settings.from_options({"model": "classifier"} | options)
@@ -90,18 +96,20 @@ def audit_blocks(blocks: list[Records], settings: Settings, control: Control) ->
     labelled = np.flatnonzero(held_out.truth.lengths)
     several = bool((held_out.truth.lengths > 1).any())
     chances = Calibration.fit(held_out.take(labelled), several).probabilities(held_out.ranking)
-    hits = held_out.hits()
+    ids, chances = _beside_twins(held_out, chances, corpus.take(rows))
+    hits = matches(ids, held_out.truth)
     other, own = (chances * ~hits).max(1), (chances * hits).max(1)
     # The own category keeps a small chance, and more if the other folds barely have it.
     suspicion = other / (other + own + 0.001 + 0.003 / (1 + support) ** 2)
     labels = empty.categories.labels
     judged = {
-        row: (doubt, labels[best] if sure else None, sure)
-        for row, doubt, best, sure in zip(
+        row: (doubt, labels[best] if sure else None, sure, text)
+        for row, doubt, best, sure, text in zip(
             corpus.stored[rows].tolist(),
             (suspicion * (held_out.truth.lengths > 0)).tolist(),
-            held_out.ranking.ids[:, 0].tolist(),
+            ids[:, 0].tolist(),
             chances[:, 0].tolist(),
+            corpus.hashes[rows].tolist(),
             strict=True,
         )
     }
@@ -114,6 +122,21 @@ def audit_blocks(blocks: list[Records], settings: Settings, control: Control) ->
     findings.sort(key=lambda finding: -finding.suspicion)
     checked = held_out.take(labelled)
     return Audit(findings, _overlaps(checked, empty.categories), checked.accuracy)
+
+
+def _beside_twins(
+    held_out: HeldOut, chances: Float[np.ndarray, "rows n"], corpus: Corpus
+) -> tuple[Int[np.ndarray, "rows n"], Float[np.ndarray, "rows n"]]:
+    """A text that is filed in several ways is judged by how its other rows are."""
+    items = Items(
+        corpus.ids, categories=held_out.truth, weights=corpus.weights, hashes=corpus.hashes
+    )
+    ids, twins = held_out.ranking.ids.copy(), items.twins[1]
+    rows = twins.values
+    ids[rows], chances[rows] = filed_shares(
+        ids[rows], chances[rows], twins, twins.rows, items, own=rows
+    )
+    return ids, chances
 
 
 def _overlaps(held_out: HeldOut, categories: Categories) -> list[Overlap]:

@@ -63,7 +63,8 @@ class SkipGram:
         order = rng.permutation(len(corpus))
         enough = np.cumsum(corpus.lengths[order]).searchsorted(PRETRAINING) + 1
         sample = corpus.take(np.sort(order[:enough]))
-        vocabulary = Vocabulary().grown(corpus.words, sample.word_counts(), SEEN)
+        seen = sample.word_counts()
+        vocabulary = Vocabulary().grown(seen._replace(counts=seen.counts * seen.public), SEEN)
         if len(vocabulary) < 2:
             raise CatvecError(f"Fewer than two words are seen {SEEN} times. Give more text.")
         tokens = int(vocabulary.counts.sum())

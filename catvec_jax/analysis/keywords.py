@@ -10,7 +10,7 @@ from scipy import sparse
 from catvec_jax.analysis.arrays import presence
 from catvec_jax.analysis.inputs import labelled
 from catvec_jax.data.categories import Categories, Label
-from catvec_jax.data.columns import Columns, text_columns
+from catvec_jax.data.columns import Columns, category_columns, text_columns
 from catvec_jax.data.corpus import Corpus
 from catvec_jax.data.features import bag_of_words
 from catvec_jax.data.ragged import Ragged, leaders
@@ -34,7 +34,7 @@ def find_keywords(
     level: int | None = None,
     plain: bool = False,
     text: str | Sequence[str] = "text",
-    category: str = "category",
+    category: str | Sequence[str] = "category",
     category_separator: str | None = None,
     level_separator: str = ">",
     tokenizer: str = "auto",
@@ -48,7 +48,12 @@ def find_keywords(
             nothing to a word that every category has even once, however lopsided its counts.
     """
     require_whole(top=top, level=level)
-    columns = Columns(text_columns(text), category, category_separator=category_separator)
+    columns = Columns(
+        text_columns(text),
+        category_columns(category),
+        category_separator=category_separator,
+        level_separator=level_separator,
+    )
     settings = Settings(tokenizer=tokenizer, level_separator=level_separator)
     corpus, tree = labelled(data, categories, columns, settings)
     labels = [tree.ancestor(label, level) for label in corpus.labels] if level else corpus.labels

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,7 @@ class Lexicon:
     def of(cls, words: Words, tokenizer: str) -> Lexicon:
         """A model brings its own tokeniser, languages and columns."""
         if isinstance(words, Model):
-            reader = Reader(words.reader.tokenizer, words.reader.langs)
+            reader = replace(words.reader, links=(), encoders={})
             return cls(words.vectors("words"), reader, words)
         reader = Reader(Settings(tokenizer=tokenizer).tokenizer)
         words = words if isinstance(words, WordVectors) else WordVectors.load(words)

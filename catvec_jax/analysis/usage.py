@@ -109,7 +109,7 @@ def word_usage(
             f"No word is seen {min_count:,} times in each of two categories' samples of {size:,} "
             "tokens. Lower --min-count, or give more text."
         )
-    ambiguous = _ambiguous(profiles, labels, shared.vocabulary.words, top)
+    ambiguous = _ambiguous(profiles, labels, shared.vocabulary.spelt()[1], top)
     left_out = [tree.labels[index] for index in np.setdiff1d(np.arange(len(tree)), chosen)]
     return Usage(ambiguous, pairs, _correlation(pairs), labels, left_out, int(size), int(min_count))
 

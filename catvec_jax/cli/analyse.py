@@ -105,7 +105,11 @@ def keywords(
     from catvec_jax.cli.reading import columns_from, read
 
     columns = columns_from(
-        Columns(), text, category=category, category_separator=category_separator
+        Columns(),
+        text,
+        category=category,
+        category_separator=category_separator,
+        level_separator=level_separator,
     )
     found = find_keywords(
         read(data, columns, format, encoding, labelled=True),

@@ -1,7 +1,7 @@
 """The commands that judge a model or its data: `evaluate` and `audit`."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -43,7 +43,10 @@ def evaluate(
     blocks: Any = read_for(first, data, format, encoding, True, **named)
     blocks = list(blocks) if second else blocks
     scores = first.evaluate(blocks, precision=precision)
-    other = second.evaluate(blocks) if second else None
+    other = None
+    if second:
+        tables: Any = [records.table for records in blocks]  # the input may be a pipe
+        other = second.evaluate(read_for(second, tables, None, None, True, **named))
     differences = scores.compare(other) if other else []
     if json:
         more = {"against": {"accuracy": other.accuracy, "categories": differences}} if other else {}
@@ -90,7 +93,7 @@ def audit(
         found = audit_blocks(
             blocks, Settings("classifier", tokenizer=tokenizer, seed=seed), control
         )
-    rows = write_tables(_audited(blocks, found.findings), output)
+    rows = write_tables(_audited(blocks, found.findings, columns), output)
     suspects = sum(finding.suspicion >= 0.99 for finding in found.findings)
     if json:
         print_json(
@@ -108,21 +111,31 @@ def audit(
         print_table("Categories that cannot be told apart", header, found.overlaps[:show])
 
 
-def _audited(blocks: list["Records"], findings: list["Finding"]) -> Iterator["Table"]:
-    """Rows with no id column get the ids that `train` would give them, for `update` to find."""
-    from catvec_jax.data.table import Table
+def _audited(
+    blocks: list["Records"], findings: list["Finding"], columns: Columns
+) -> Iterator["Table"]:
+    """Rows with no id get those that `train` would give them, for `update` to find."""
+    import numpy as np
 
-    tables = [records.table for records in blocks if records.table]
-    names = dict.fromkeys(name for table in tables for name in table.columns)
-    whole = Table({
-        name: [cell for table in tables for cell in table.columns.get(name, [None] * len(table))]
-        for name in names
-    })  # fmt: skip
-    ids = {} if blocks[0].ids else {"id": [finding.id for finding in findings]}
-    yield whole.take(finding.row for finding in findings).with_columns(
+    from catvec_jax.data.ids import HASH_COLUMN, blank_ids, hash_cell
+    from catvec_jax.data.table import Table, fold
+
+    table = Table.concatenate(records.table for records in blocks if records.table)
+    table = table.take(finding.row for finding in findings)
+    ids: dict[str, list[Any]] = {}
+    if any(blank_ids(records).any() for records in blocks):
+        names, hashes = [one.id for one in findings], [hash_cell(one.text_hash) for one in findings]
+        blank = np.concatenate(list(map(blank_ids, blocks)))[[one.row for one in findings]]
+        ids[HASH_COLUMN] = [cell if own else None for cell, own in zip(hashes, blank, strict=True)]
+        if column := next((c for c in table.columns if fold(c) == fold(columns.id or "id")), None):
+            arrays = {name: array for name, array in table.arrays.items() if name != column}
+            table = replace(table, columns=table.columns | {column: names}, arrays=arrays)
+        else:
+            ids = {"id": names, **ids}
+    yield table.with_columns(
         ids
         | {
-            "suggested": [finding.suggested for finding in findings],
+            "suggested": [columns.cell(finding.suggested) for finding in findings],
             "confidence": [round(finding.confidence, 4) for finding in findings],
             "suspicion": [round(finding.suspicion, 4) for finding in findings],
         }

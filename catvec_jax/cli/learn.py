@@ -107,11 +107,10 @@ def train(
     def run(control: "Control") -> "Model":
         return training.train(
             read(data, columns, format, encoding, labelled),
-            **vars(columns),
             correspondence=correspondence,
             word_vectors=word_vectors,
             control=control,
-            **chosen,
+            **vars(columns) | chosen,
         )
 
     _learn(

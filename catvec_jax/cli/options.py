@@ -21,7 +21,10 @@ Data = Annotated[
 ]
 Json = Annotated[bool, option("Print one JSON object.", None, "--json")]
 Text = Annotated[list[str] | None, option("A text column. May repeat.", INPUT, metavar="COL")]
-Category = Annotated[str | None, option("The category column.", INPUT, metavar="COL")]
+Category = Annotated[
+    list[str] | None,
+    option("The category column. Several are the levels of one path.", INPUT, metavar="COL"),
+]
 Id = Annotated[str | None, option("The column that names a row.", INPUT, "--id", metavar="COL")]
 Entity = Annotated[str | None, option("Rows with one value share a vector.", INPUT, metavar="COL")]
 Lang = Annotated[str | None, option("Each value has its own words.", INPUT, metavar="COL")]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from catvec_jax.data.columns import Columns
+from catvec_jax.data.columns import Columns, category_columns
 from catvec_jax.data.records import Records, read_records
 from catvec_jax.model import Model
 
@@ -13,6 +13,7 @@ from catvec_jax.model import Model
 def columns_from(remembered: Columns, text: list[str] | None = None, **given: Any) -> Columns:
     """The columns that were named on the command line, and for the rest those `remembered`."""
     given["text"] = tuple(text or ())
+    given["category"] = category_columns(given.get("category") or ())
     return replace(remembered, **{name: value for name, value in given.items() if value})
 
 

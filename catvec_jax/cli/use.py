@@ -170,7 +170,7 @@ def _columns(
     model: "Model", question: "Question", predictions: list["Prediction"]
 ) -> dict[str, list[Any]]:
     columns: dict[str, list[Any]] = {
-        "predicted": [one.category for one in predictions],
+        "predicted": [model.columns.cell(one.category) for one in predictions],
         "confidence": [round(one.confidence, 4) for one in predictions],
     }
     if model.several:
@@ -180,7 +180,9 @@ def _columns(
             "none" if one.category is None else "parent" if one.fallback else "leaf"
             for one in predictions
         ]
-    for rank in range(1, min(question.top, len(model.categories))):
+    # With a precision, `predicted` may be a parent or blank, so the best guess has a column too.
+    first = 0 if question.precision is not None and question.top > 1 else 1
+    for rank in range(first, min(question.top, len(model.categories))):
         pairs = [one.top[rank] if rank < len(one.top) else (None, 0.0) for one in predictions]
         columns[f"predicted_{rank + 1}"] = [label for label, _ in pairs]
         columns[f"confidence_{rank + 1}"] = [round(chance, 4) for _, chance in pairs]

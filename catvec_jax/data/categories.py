@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,6 +14,14 @@ from catvec_jax.data.ragged import Ragged
 from catvec_jax.errors import not_one_of
 
 Label = str | int
+Path = tuple[str, ...]
+
+_FLOAT_CODE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0")
+
+
+def as_code(name: str) -> str:
+    """`12` for `12.0`, which is how pandas writes the whole numbers of a column with a blank."""
+    return name[:-2] if name.endswith(".0") and _FLOAT_CODE.fullmatch(name) else name
 
 
 @dataclass(frozen=True)
@@ -27,40 +36,52 @@ class Categories:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def path(self, label: Label) -> tuple[str, ...]:
-        """A label's levels, which identify it: `A>B` is `A > B`; `7` is `"7"` but not `"007"`."""
+    def path(self, label: Label) -> Path:
+        """A label's levels: `A>B` is `A > B`, and `7` is `"7"` but not `"007"`."""
         text = str(label)
         parts = tuple(map(str.strip, text.split(self.separator))) if self.separator else ()
         return parts if parts and all(parts) else (text,)
 
+    def key(self, label: Label) -> Path:
+        """What identifies a label: its path, with `12.0` as `12` unless the set has it as it is."""
+        path = self.path(label)
+        return path if path in self._exact else self._aliases.get(_codes(path), _codes(path))
+
     @cached_property
-    def index(self) -> dict[tuple[str, ...], int]:
+    def _exact(self) -> dict[Path, int]:
         return {self.path(label): index for index, label in enumerate(self.labels)}
 
     @cached_property
+    def _aliases(self) -> dict[Path, Path]:
+        return {_codes(path): path for path in self._exact}
+
+    @cached_property
     def depth(self) -> int:
-        return max(map(len, self.index), default=1)
+        return max(map(len, self._exact), default=1)
 
     @cached_property
     def depths(self) -> Int[np.ndarray, " labels"]:
-        return np.array(list(map(len, self.index)), np.int64)
+        return np.array(list(map(len, self._exact)), np.int64)
 
     def ids(self, labels: Iterable[Label]) -> Int[np.ndarray, " labels"]:
         """Each label's id, or -1."""
-        return np.array([self.index.get(self.path(label), -1) for label in labels], np.int32)
+        return np.array([self._exact.get(self.key(label), -1) for label in labels], np.int32)
 
     def id(self, label: Label) -> int:
-        if self.path(label) not in self.index:
+        if self.key(label) not in self._exact:
             raise not_one_of("category", label, self.labels, most=10)
-        return self.index[self.path(label)]
+        return self._exact[self.key(label)]
+
+    def take(self, ids: Int[np.ndarray, " kept"]) -> Categories:
+        return Categories([self.labels[i] for i in ids.tolist()], self.counts[ids], self.separator)
 
     def grown(self, labels: Iterable[Label]) -> Categories:
         """With any of these labels that are new, which have no rows yet."""
-        new: dict[tuple[str, ...], Label] = {}
+        new: dict[Path, Label] = {}
         for label in labels:
-            if self.path(label) not in self.index:
-                new.setdefault(self.path(label), label)
-        labels = self.labels + [new[path] for path in sorted(new)]
+            if (key := self.key(label)) not in self._exact:
+                new.setdefault(key, label)
+        labels = self.labels + sorted(new.values(), key=self.path)
         return Categories(labels, np.pad(self.counts, (0, len(new))), self.separator)
 
     def counted(self, ids: Int[np.ndarray, " n"]) -> Categories:
@@ -84,11 +105,16 @@ class Categories:
     @cached_property
     def nodes(self) -> Int[np.ndarray, "depth labels"]:
         """For each level from the top, a number that labels under one ancestor share."""
-        numbers: dict[tuple[str, ...], int] = {}
+        numbers: dict[Path, int] = {}
+        paths = [(*_codes(path[:-1]), path[-1]) for path in self._exact]
         return np.array(
             [
-                [numbers.setdefault(path[:level], len(numbers)) for path in self.index]
+                [numbers.setdefault(path[:level], len(numbers)) for path in paths]
                 for level in range(1, self.depth + 1)
             ],
             np.int32,
         )
+
+
+def _codes(path: Path) -> Path:
+    return tuple(map(as_code, path))

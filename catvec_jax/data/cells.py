@@ -15,7 +15,7 @@ from numbers import Integral
 from typing import Any
 
 from catvec_jax.data import limits
-from catvec_jax.data.categories import Label
+from catvec_jax.data.categories import Label, as_code
 from catvec_jax.data.formats import lists
 from catvec_jax.data.markup import strip_markup
 from catvec_jax.errors import CatvecError
@@ -81,7 +81,8 @@ def _strings(cells: list[Any], what: str, place: Place) -> list[str]:
 
 def names(cells: list[Any], what: str, place: Place) -> list[str]:
     """Ids, entities or languages, with "" for a blank."""
-    return list(map(str.strip, _strings(cells, what, place)))
+    stripped = list(map(str.strip, _strings(cells, what, place)))
+    return list(map(as_code, stripped)) if ".0" in "".join(stripped) else stripped
 
 
 def texts(columns: Sequence[list[Any]], place: Place) -> list[Text]:

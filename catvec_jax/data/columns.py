@@ -19,11 +19,18 @@ class Columns:
     weight: str | None = None
     category_separator: str | None = None
     """Splits a cell that holds several categories. A list in a cell is always several."""
+    level_separator: str = ">"
+    """Joins the cells of several category columns."""
 
     @property
     def levels(self) -> tuple[str, ...]:
         """The category columns, however many there are."""
         return text_columns(self.category or ())
+
+    def cell(self, label: str | int | None) -> object:
+        """A category as a cell that reads back whole, though it may hold the separator."""
+        split = self.category_separator and self.category_separator in str(label or "")
+        return [label] if split else label
 
     def for_prediction(self, labelled: bool) -> "Columns":
         """Without the columns that only training reads."""
@@ -34,3 +41,9 @@ class Columns:
 def text_columns(text: str | Sequence[str]) -> tuple[str, ...]:
     """One name or several, as `Columns.text` holds them."""
     return (text,) if isinstance(text, str) else tuple(text)
+
+
+def category_columns(category: str | Sequence[str]) -> str | tuple[str, ...]:
+    """One name or several, as `Columns.category` holds them."""
+    names = text_columns(category)
+    return names[0] if len(names) == 1 else names

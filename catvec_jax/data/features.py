@@ -14,7 +14,9 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt64
 from scipy import sparse
 
+from catvec_jax.data.hashes import code_points, hash_words, mix
 from catvec_jax.data.ragged import Ragged, spans
+from catvec_jax.data.spelling import without_accents
 from catvec_jax.data.tokenizer import LANG_MARK, Tokens
 
 GRAM = 4
@@ -114,12 +116,21 @@ class Features:
             ids.append(self.ids[at[known]])
         return Bags(np.concatenate(ids), sparse.hstack(blocks, format="csr"))
 
-    def recognises(self, kinds: Sequence[Counts], tokens: Tokens) -> Bool[np.ndarray, " texts"]:
-        """Whether each text has a known word, or a known n-gram of one."""
-        grams = kinds[-1]
-        known_words = self._find(_key(_hash_words(tokens.words))) >= 0
-        known_grams = (self._find(grams.keys) >= 0).astype(np.float32)
-        return tokens.having(known_words & tokens.worded) | (grams.matrix @ known_grams > 0)
+    def known_shares(self, kinds: Sequence[Counts], tokens: Tokens) -> Float[np.ndarray, " texts"]:
+        """The mean known share of each text's words, pairs and n-grams. Marks alone give 0."""
+
+        def share(kind: Counts) -> Float[np.ndarray, " texts"]:
+            known = np.stack([self._find(kind.keys) >= 0, np.ones(len(kind.keys), bool)], axis=1)
+            counts = kind.matrix @ known.astype(np.float32)
+            return counts[:, 0] / np.maximum(counts[:, 1], 1e-9)
+
+        spelling = tokens.share(self.word_ids(tokens.words) >= 0) + share(kinds[-1])
+        return (spelling + share(kinds[1])) / 3 * (spelling > 0)
+
+    def word_ids(self, words: Sequence[str]) -> Int[np.ndarray, " words"]:
+        """The id of the feature that each word is, or -1."""
+        at = self._find(_key(hash_words(words)))
+        return np.where(at >= 0, self.ids[at], -1)
 
     def _find(self, keys: UInt64[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
         if not len(self):
@@ -132,18 +143,19 @@ def count_features(tokens: Tokens, multilingual: bool) -> list[Counts]:
     """Words, pairs and n-grams. Languages keep their words apart, and share their n-grams."""
     ids, positions = tokens.ids, tokens.ids.positions.astype(np.float32)
     weights = 1 + LEAD_BOOST / (1 + (positions / LEAD_LENGTH) ** 2)
-    hashes = _hash_words(tokens.words)
+    hashes = hash_words(tokens.words)
     words = _tally(weights, ids, Ragged.singles(hashes))
 
     # A text's first and last words each make a pair with the edge of the text.
     filled = np.flatnonzero(ids.lengths)
     ends = ids.offsets[filled + 1]
     right = np.insert(hashes[ids.values], ends, 0)
-    keys, place = _distinct(_key(_mix(np.roll(right, 1) + np.uint64(1)) + right))
+    keys, place = _distinct(_key(mix(np.roll(right, 1) + np.uint64(1)) + right))
     offsets = Ragged.from_lengths(place, ids.lengths + (ids.lengths > 0)).offsets
     pairs = Ragged(place, offsets).matrix(len(keys), np.insert(weights, ends, weights[ends - 1]))
 
     bare = [word.partition(LANG_MARK)[2] for word in tokens.words] if multilingual else tokens.words
+    bare = list(map(without_accents, bare)) if tokens.edition > 1 else bare
     grams = _tally(weights, ids, _hash_grams(bare, tokens.worded))
     every = Ragged.from_lengths(np.zeros(len(filled), np.int32), ids.lengths > 0)
     bias = Counts(np.zeros(1, np.uint64), every.matrix(1))
@@ -193,22 +205,9 @@ def _tally(weights: Float[np.ndarray, " tokens"], ids: Ragged, of_word: Ragged) 
     return Counts(keys, ids.matrix(len(of_word), weights) @ has)
 
 
-def _code_points(words: Sequence[str]) -> Ragged:
-    """Each word with a 0 before it. One more 0 follows the last."""
-    text = "\0" + "\0".join(words) + "\0" * GRAM
-    codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32).astype(np.uint64)
-    return Ragged.from_lengths(codes, np.fromiter(map(len, words), np.int64, len(words)) + 1)
-
-
-def _hash_words(words: Sequence[str]) -> UInt64[np.ndarray, " words"]:
-    codes = _code_points(words)
-    placed = codes.values[: codes.offsets[-1]] + (codes.positions.astype(np.uint64) << 21)
-    return np.add.reduceat(_mix(placed + np.uint64(1)), codes.offsets[:-1])
-
-
 def _hash_grams(words: Sequence[str], worded: Bool[np.ndarray, " words"]) -> Ragged:
     """Each word's 4-grams, with its edges and digits read as 0; or its characters and pairs."""
-    spelt = _code_points(words)
+    spelt = code_points(words)
     codes, starts, letters = spelt.values, spelt.offsets[:-1], spelt.lengths - 1
     codes[codes - np.uint64(ord("0")) < 10] = ord("0")
     syllabic = codes[starts + 1] >= _SYLLABIC
@@ -222,13 +221,8 @@ def _hash_grams(words: Sequence[str], worded: Bool[np.ndarray, " words"]) -> Rag
     return Ragged.from_lengths(hashes, counts)
 
 
-def _mix(values: UInt64[np.ndarray, " n"]) -> UInt64[np.ndarray, " n"]:
-    values = (values ^ values >> 32) * np.uint64(0xBF58476D1CE4E5B9)
-    return (values ^ values >> 29) * np.uint64(0x94D049BB133111EB)
-
-
 def _key(hashes: UInt64[np.ndarray, " n"]) -> UInt64[np.ndarray, " n"]:
-    return _mix(hashes) >> _POSITION_BITS
+    return mix(hashes) >> _POSITION_BITS
 
 
 def _distinct(

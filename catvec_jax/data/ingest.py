@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -13,13 +13,18 @@ import numpy as np
 
 from catvec_jax.data.categories import Categories, Label
 from catvec_jax.data.corpus import Corpus
+from catvec_jax.data.features import bag_of_words
+from catvec_jax.data.hashes import hash_words
+from catvec_jax.data.ids import audited_hashes, blank_ids, row_names, warn_of_repeats
 from catvec_jax.data.ragged import Ragged
 from catvec_jax.data.reader import Reader, Texts
 from catvec_jax.data.records import Records
+from catvec_jax.data.spelling import normalise
 from catvec_jax.data.spill import TokenStore
 from catvec_jax.data.split import signatures
 from catvec_jax.data.threads import in_threads
-from catvec_jax.data.tokenizer import Numbering, choose_tokenizer, normalise
+from catvec_jax.data.tokenizer import Numbering, Tokens, choose_tokenizer
+from catvec_jax.data.vocabulary import WordCounts
 from catvec_jax.errors import CatvecError
 
 log = logging.getLogger(__name__)
@@ -36,6 +41,7 @@ def read_corpus(
     *,
     settled: bool = False,
     first_row: int = 0,
+    as_released: bool = False,
     on_rows: Callable[[int], object] = lambda rows: None,
 ) -> Corpus:
     """Tokenise every block, once.
@@ -45,14 +51,20 @@ def read_corpus(
         settled: Whether `reader` belongs to a trained model. If not, the texts decide what the
             tokeniser `auto` becomes, and whether there are languages.
         first_row: Rows with no id are called `#1`, `#2`... from after this number.
+        as_released: See `Corpus`.
     """
     words, entities, labels = Numbering(), Numbering(), _Labels(tree)
     store, skipped = TokenStore(), Counter[str]()
     parts: dict[str, list[Any]] = {}
     undecided, ready_made, fingerprint, rows = not settled, not settled, 0, 0
+    token_lists, rows_with = settled and reader.token_lists, np.zeros(0, np.int64)
 
     def settle(records: Records) -> tuple[Records, Reader]:
-        nonlocal reader, undecided, ready_made
+        nonlocal reader, undecided, ready_made, token_lists
+        if not settled and tuple in set(map(type, records.texts)):
+            token_lists = True
+            if reader.tokenizer != "space":
+                _refuse_columns_as_tokens(records)
         if not settled and reader.langs is None and records.langs is not None:
             reader = replace(reader, langs=())
         if undecided and reader.tokenizer == "auto" and (name := choose_tokenizer(records.texts)):
@@ -61,13 +73,13 @@ def read_corpus(
         reader = reader.knowing(records)
         return records, reader
 
-    def read(block: tuple[Records, Reader]) -> tuple[Records, Texts, np.ndarray]:
+    def read(block: tuple[Records, Reader]) -> tuple[Records, Texts, np.ndarray, np.ndarray]:
         texts = block[1].texts(block[0])
-        return block[0], texts, signatures(texts.tokens)
+        return block[0], texts, signatures(texts.tokens), texts.tokens.hashes
 
     # A user's encoder may not be safe to call from two threads.
     each: Any = map if reader.encoders else in_threads
-    for records, texts, bands in each(read, map(settle, blocks)):
+    for records, texts, bands, hashes in each(read, map(settle, blocks)):
         ids = texts.tokens.renumbered(words)
         store.append(ids)
         names = row_names(records.ids, first_row + rows, len(records))
@@ -75,15 +87,23 @@ def read_corpus(
         worded = texts.tokens.having(texts.tokens.worded)
         skipped += {"no words in the text": int((~worded).sum())}
         skipped += {"weight 0": int((worded & (weights == 0)).sum())}
+        used, audited = worded & (weights > 0), audited_hashes(records)
+        having = bag_of_words(ids.take(np.flatnonzero(used)), len(words)).indices
+        rows_with = np.pad(rows_with, (0, len(words) - len(rows_with)))
+        rows_with += np.bincount(having, minlength=len(words))
         block = {
-            "used": worded & (weights > 0),
+            "used": used,
+            "generated": blank_ids(records) | (audited > 0),
+            "hashes": hashes,
+            "audited": audited,
             "weights": weights,
             "ids": np.array(names, "T"),
             "bands": bands,
             "categories": labels.number(reader.labels(records, tree), records),
         } | {f"outside {name}": vectors for name, vectors in texts.outside.items()}
         if records.entities is not None:
-            pairs = zip(records.entities, names, strict=True)
+            own = [name if not h else "" for name, h in zip(names, audited, strict=True)]
+            pairs = zip(records.entities, row_names(own, first_row + rows, len(own)), strict=True)
             block["entities"] = entities.number(entity or name for entity, name in pairs)
         for name, values in block.items():
             parts.setdefault(name, []).append(values)
@@ -101,9 +121,17 @@ def read_corpus(
     joined = {name: np.concatenate(values) for name, values in parts.items()}
     for reason, count in skipped.items():
         log.info("Skipped %d rows: %s.", count, reason)
+    warn_of_repeats(joined["ids"][joined["used"] & ~joined["generated"]].tolist())
+    reader, spellings = replace(reader, token_lists=token_lists), list(words)
+    word_hashes = hash_words(spellings)
+    order = np.flatnonzero(Tokens(spellings, Ragged.from_lists([]), reader.edition).worded)
+    if not as_released:  # in the order of first sight, the rare words would spell the rows out
+        order = order[np.argsort(word_hashes[order])]
+    vocabulary = WordCounts(spellings, word_hashes, rows_with, rows_with > 1, order)
     everything = Corpus(
         replace(reader, tokenizer="space") if ready_made and reader.tokenizer == "auto" else reader,
-        list(words),
+        spellings,
+        vocabulary,
         store,
         np.arange(rows),
         store.finish(),
@@ -111,12 +139,16 @@ def read_corpus(
         categories,
         joined["weights"],
         joined["ids"],
+        joined["generated"],
+        joined["hashes"],
+        joined["audited"],
         joined.get("entities"),
         list(entities),
         joined["bands"],
         {name: joined[f"outside {name}"] for name in reader.encoders},
         dict(skipped),
         zlib.crc32(joined.get("entities", np.zeros(0)).data, fingerprint),
+        as_released,
     )
     return everything.take(np.flatnonzero(joined["used"])) if skipped else everything
 
@@ -153,7 +185,7 @@ class _Labels:
             )
 
     def _id(self, label: Label) -> int:
-        number = self._paths[self._tree.path(label)]
+        number = self._paths[self._tree.key(label)]
         if number == len(self.labels):
             self.labels.append(label)
         return number
@@ -177,7 +209,14 @@ class _Labels:
         return None
 
 
-def row_names(ids: Sequence[str] | None, before: int, count: int) -> list[str]:
-    if ids is not None and all(ids):
-        return list(ids)
-    return [name or f"#{before + row}" for row, name in enumerate(ids or [""] * count, 1)]
+def _refuse_columns_as_tokens(records: Records) -> None:
+    """Lists that mostly have one length and a phrase in them are a table's rows and not tokens."""
+    lists = [text for text in records.texts if isinstance(text, tuple)]
+    phrases = [text for text in lists if any(token.strip().count(" ") > 1 for token in text)]
+    alike = Counter(map(len, lists)).most_common(1)[0][1]
+    if len(lists) > 2 and 2 * min(len(phrases), alike) > len(lists):
+        raise CatvecError(
+            f"{records.place(records.texts.index(phrases[0]))}: {str(list(phrases[0]))[:120]} is a "
+            "list, which is read as ready-made tokens, but it looks like a row of columns. Pass "
+            "the table and name them with `text=`. If they are tokens, pass `tokenizer='space'`."
+        )

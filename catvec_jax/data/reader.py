@@ -12,6 +12,7 @@ from jaxtyping import Float, Int
 from catvec_jax.data.categories import Categories, Label
 from catvec_jax.data.correspondence import Link, apply_links, lang_key
 from catvec_jax.data.records import Records
+from catvec_jax.data.spelling import EDITION
 from catvec_jax.data.tokenizer import LANG_MARK, Tokens, tokenize
 from catvec_jax.errors import CatvecError, not_one_of
 
@@ -39,10 +40,17 @@ class Reader:
     tokenizer: str = "auto"
     langs: tuple[str, ...] | None = None
     links: tuple[Link, ...] = ()
+    edition: int = EDITION
+    """Of the spelling rules."""
+    token_lists: bool = True
+    """Whether a list is ready-made tokens. To a model of raw text, it is the parts of a text."""
     encoders: Mapping[str, Encoder] = field(default_factory=dict, metadata={"saved": False})
 
     def texts(self, records: Records) -> Texts:
-        tokens = tokenize(records.texts, self.tokenizer, self._langs(records))
+        texts = records.texts
+        if not self.token_lists:
+            texts = [text if isinstance(text, str) else "\n".join(text) for text in texts]
+        tokens = tokenize(texts, self.tokenizer, self._langs(records), self.edition)
         outside = {name: _encode(name, encode, records) for name, encode in self.encoders.items()}
         return Texts(tokens, outside)
 

@@ -98,7 +98,7 @@ def _blocks(
         if head and isinstance(head[0], Records):
             yield from source
             return
-        if not head or not isinstance(head[0], os.PathLike | Mapping):
+        if not head or not isinstance(head[0], os.PathLike | Mapping | Table):
             yield from _from_texts(source)
             return
     named = [*columns.levels, columns.id, columns.entity, columns.lang, columns.weight]
@@ -174,7 +174,9 @@ def _from_table(table: Table, columns: Columns) -> Records:
     weighted = columns.weight is not None
     return Records(
         texts=cells.texts(list(map(column, columns.text)), table.place),
-        categories=(cells.paths(levels, ">", table.place) if levels[1:] else levels[0]),
+        categories=(
+            cells.paths(levels, columns.level_separator, table.place) if levels[1:] else levels[0]
+        ),
         ids=names(columns.id or ("id" if table.find("id") else None), "id"),
         entities=names(columns.entity, "entity"),
         langs=names(columns.lang, "language"),

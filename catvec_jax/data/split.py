@@ -1,14 +1,17 @@
-"""Validation splits that do not flatter: near-duplicates and an entity's rows stay together."""
+"""Validation splits that neither flatter nor insult: which rows must stay on one side."""
 
 import zlib
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Int, UInt32
+from jaxtyping import Float, Int, UInt32
+from scipy import sparse
 
 from catvec_jax.data.tokenizer import LANG_MARK, Tokens
 
 BANDS, HASHES = 2, 4
+LINE, LINE_SHARE = 5, 0.2
+"""Near-duplicates are a product line if they are this many, or this share of their category."""
 
 
 def signatures(tokens: Tokens) -> UInt32[np.ndarray, "texts bands"]:
@@ -53,6 +56,26 @@ def group_rows(
     return groups
 
 
+def split_product_lines(
+    groups: Int[np.ndarray, " rows"],
+    hashes: UInt32[np.ndarray, " rows"],
+    category: Int[np.ndarray, " rows"],
+    entities: Int[np.ndarray, " rows"] | None,
+) -> Int[np.ndarray, " rows"]:
+    """Let the rows of a product line fall on both sides of a split.
+
+    New rows are mostly more sizes of the lines that a shop has, so a model must not be judged
+    without them. Equal texts stay together, unless they are most of their category.
+    """
+    rows = np.arange(len(groups))
+    texts = _first_rows(hashes)
+    variants = np.bincount(groups[texts == rows], minlength=len(rows))[groups]
+    line = (variants >= LINE) | (_share_of_category(groups, category) >= LINE_SHARE)
+    texts = np.where(_share_of_category(texts, category) > 0.5, rows, texts)
+    keys = np.where(line, len(rows) + texts, groups)
+    return _components([keys] if entities is None else [keys, entities])
+
+
 def folds(
     groups: Int[np.ndarray, " rows"], fraction: float, count: int, seed: int
 ) -> list[Int[np.ndarray, " held"]]:
@@ -77,14 +100,23 @@ def _hash_words(words: Sequence[str]) -> UInt32[np.ndarray, " words"]:
 
 
 def _components(keys: list[np.ndarray]) -> Int[np.ndarray, " rows"]:
-    """Join rows that have any key in common, by spreading the lowest row number."""
-    sets = [np.unique(key, return_inverse=True)[1] for key in keys]
-    group = np.arange(len(keys[0]))
-    while True:
-        before = group
-        for member in sets:
-            lowest = np.full(len(group), len(group))
-            np.minimum.at(lowest, member, group)
-            group = group[lowest[member]]
-        if np.array_equal(group, before):
-            return group
+    """Join rows that have any key in common. A group's number is that of its first row."""
+    from scipy.sparse.csgraph import connected_components
+
+    rows = np.arange(len(keys[0]))
+    firsts = np.concatenate([_first_rows(key) for key in keys])
+    links = (np.ones(len(firsts), bool), (np.tile(rows, len(keys)), firsts))
+    return _first_rows(connected_components(sparse.coo_array(links, (len(rows),) * 2), False)[1])
+
+
+def _first_rows(keys: np.ndarray) -> Int[np.ndarray, " rows"]:
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return first[inverse]
+
+
+def _share_of_category(
+    groups: Int[np.ndarray, " rows"], category: Int[np.ndarray, " rows"]
+) -> Float[np.ndarray, " rows"]:
+    """How much of its category each row's group holds."""
+    pair = _first_rows(groups.astype(np.int64) * (category.max() + 1) + category)
+    return np.bincount(pair)[pair] / np.bincount(category)[category]

@@ -34,7 +34,7 @@ def read_tables(
     A file with a header and no rows gives one empty table.
 
     Args:
-        source: A path (`-` is standard input), several paths, a frame, or dicts.
+        source: A path (`-` is standard input), several paths, a frame, dicts, or tables.
         wanted: Column names that help to find the header, the separator and the sheet.
         format: One of `FORMATS`. By default the content decides.
         encoding: Of a text file. By default the content decides.
@@ -48,7 +48,9 @@ def read_tables(
         [source] if isinstance(source, str | os.PathLike | Mapping) else source
     )
     head = list(islice(items, 1))
-    if head and isinstance(head[0], str | os.PathLike):
+    if head and isinstance(head[0], Table):
+        yield from chain(head, items)
+    elif head and isinstance(head[0], str | os.PathLike):
         for path in chain(head, items):
             yield from _without_empty(_read_file(Path(path), wanted, format, encoding))
     else:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+import jax
 import numpy as np
 from scipy import sparse
 
@@ -18,10 +19,12 @@ from catvec_jax.learning.finite import halve
 from catvec_jax.learning.job import Job, Shape, state_shapes
 from catvec_jax.learning.lesson import Lesson
 from catvec_jax.learning.loop import fit
-from catvec_jax.learning.replay import plan_replay
+from catvec_jax.learning.rehearsal import even_sample, plan_rehearsal
 from catvec_jax.learning.statistics import Bayes, ShardCounts, grow_features
-from catvec_jax.members.classifier import Classifier, Replay
+from catvec_jax.members.classifier import Classifier
+from catvec_jax.members.profiles import ENTRIES, Profiles
 from catvec_jax.ranking import CANDIDATES, leading
+from catvec_jax.twins import with_close_calls
 
 RATES = {"row-adagrad": 3.0, "adagrad": 0.3, "adam": 0.02, "sgd": 1.0}
 MARGIN = 9.0
@@ -39,7 +42,7 @@ def learn_classifier(
     labelled = np.flatnonzero(lesson.corpus.categories.lengths)
     corpus, item = lesson.corpus.take(labelled), lesson.known + labelled
     vocabulary = (before.vocabulary if before else Vocabulary()).grown(
-        lesson.corpus.words, lesson.word_counts, lesson.min_count
+        lesson.words, lesson.min_count
     )
     if before and not len(corpus):
         return replace(before, vocabulary=vocabulary), []
@@ -47,7 +50,8 @@ def learn_classifier(
     features = grow_features(before.features if before else Features(), counts, corpus, lesson)
 
     categories = len(lesson.categories)
-    dim = min(settings.dim, categories + -categories % 16)
+    used = categories + (before.codes_used - len(before.codes) if before else 0)
+    dim = min(settings.dim, used + -used % 16)
     sizes = core.Sizes(devices.capacity(len(features), lesson.stage.mesh), 1, categories)
     config = core.Config("classifier", "softmax", dim, margin=MARGIN)
     shape = Shape(config, sizes, lesson.optimizer(RATES), frozen=("output",))
@@ -57,29 +61,30 @@ def learn_classifier(
         f"The classifier's {len(features):,} features at {dim} dimensions",
     )
 
-    old = before.replay if before else Replay.of(np.zeros(0, int), sparse.csr_array((0, 1)))
-    old_bags = old.bags(len(features))
-    plan = plan_replay(old.items, item, counts.entries + old_bags.nnz, lesson)
-    replay = [(old.items[plan.keep_old], old_bags[plan.keep_old])]
+    profiles, named = before.profiles if before else Profiles(), lesson.items.categories
+    plan = plan_rehearsal(profiles, len(features), item, lesson)
+    room = ENTRIES * len(item) / counts.entries / named.take(item).lengths.mean()
+    sampled, sample = even_sample(named.take(item), room, np.random.default_rng(settings.seed)), []
     bayes = Bayes(len(features), lesson) if categories <= dim and not before else None
 
     def shards(counts: ShardCounts) -> Iterator[tuple[np.ndarray, sparse.csr_array]]:
         weighed = in_threads(lambda kinds: features.weigh(kinds).by_id(len(features)), counts)
         for part, (rows, bags) in enumerate(zip(corpus.shards, weighed, strict=True)):
-            keep = plan.keep_new[rows]
+            keep = sampled[rows]
             if bayes:
                 bayes.add(item[rows], bags)
-            replay.append((item[rows[keep]], bags[keep]))
-            if len(again := plan.replayed[part :: len(corpus.shards)]):
+            sample.append((item[rows[keep]], bags[keep]))
+            if len(plan.items):
+                again = slice(part, None, len(corpus.shards))
                 yield (
-                    np.append(item[rows], old.items[again]),
-                    sparse.vstack([bags, old_bags[again]]),
+                    np.append(item[rows], plan.items[again]),
+                    sparse.vstack([bags, plan.bags[again]]),
                 )
             else:
                 yield item[rows], bags
 
-    rows = Rows(np.zeros(0, np.int32), lesson.items.categories, plan.importance)
-    texts = settings.batch_size or _batch_size(len(corpus) + len(plan.replayed))
+    rows = Rows(np.zeros(0, np.int32), with_close_calls(lesson.items), plan.importance)
+    texts = settings.batch_size or _batch_size(len(corpus) + len(plan.items))
     epochs = settings.epochs or lesson.epochs or (before.epochs if before else None)
     stopping = lesson.held_out is not None and epochs is None
     job = Job(
@@ -90,7 +95,9 @@ def learn_classifier(
         epochs or (MOST_EPOCHS if stopping else PLAIN_EPOCHS),
         settings.seed,
         cooldown=1,
-        start={"word": before.table, "output": before.codes} if before else {},
+        start={"word": before.table, "output": _codes(before, used, dim, settings.seed)}
+        if before
+        else {},
         accumulators={"word": before.accumulators} if before else {},
         validate=_validator(lesson, features, sizes.words, multilingual) if stopping else None,
     )
@@ -107,10 +114,25 @@ def learn_classifier(
         halve(name, table, bayes.rows(codes) if bayes else None),
         np.array(fitted.accumulators.get("word", np.zeros(0, np.float32))[: len(features)]),
         codes,
-        Replay.of(np.concatenate([i for i, _ in replay]), sparse.vstack([b for _, b in replay])),
+        used,
+        profiles.with_rows(
+            sparse.vstack([bags for _, bags in sample]),
+            named.take(np.concatenate([items for items, _ in sample])),
+            lesson.sizes_before,
+            lesson.categories.counts,
+        ),
         before.epochs if before else len(fitted.losses),
     )
     return member, fitted.losses
+
+
+def _codes(before: Classifier, used: int, dim: int, seed: int) -> np.ndarray:
+    """The old categories' codes, and the next ones for the new."""
+    old = np.pad(before.codes, ((0, 0), (0, dim - before.codes.shape[1])))
+    if used == before.codes_used:
+        return old
+    draw = jax.jit(core.category_codes, static_argnums=(1, 2))
+    return np.vstack([old, np.asarray(draw(jax.random.key(seed), used, dim))[before.codes_used :]])
 
 
 def _batch_size(texts: int) -> int:

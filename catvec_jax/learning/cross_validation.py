@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 
 from catvec_jax.calibration import HeldOut
 from catvec_jax.data.corpus import Corpus
-from catvec_jax.data.split import folds, group_rows
+from catvec_jax.data.split import folds
 from catvec_jax.data.threads import THREADS
 from catvec_jax.learning import devices
 from catvec_jax.learning.learn import Teacher, in_parallel
@@ -30,7 +30,7 @@ class Judged(NamedTuple):
 def cross_validate(teacher: Teacher, empty: Model, corpus: Corpus, count: int) -> Judged | None:
     """`None` if no fold leaves a row with a category to train on."""
     truth = corpus.category_ids(empty.categories)
-    groups = group_rows(corpus.bands, corpus.entities)
+    groups = corpus.groups()
     every = folds(groups, 1 / count, count, teacher.settings.seed)
     usable = [held for held in every if truth.lengths[held].sum() < len(truth.values)]
     if not usable:

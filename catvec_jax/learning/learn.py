@@ -65,6 +65,8 @@ class Teacher:
                 corpus.entity_of_rows(),
                 corpus.category_ids(model.categories),
                 corpus.weights,
+                corpus.generated,
+                corpus.hashes,
             )
         )
         categories = model.categories.counted(items.categories.values)

@@ -12,6 +12,7 @@ from catvec_jax.data.categories import Categories
 from catvec_jax.data.corpus import Corpus
 from catvec_jax.data.ragged import Ragged
 from catvec_jax.data.reader import Texts
+from catvec_jax.data.vocabulary import WordCounts
 from catvec_jax.learning.job import Stage, named_optimizer
 from catvec_jax.members.base import Items
 from catvec_jax.settings import Settings
@@ -28,7 +29,7 @@ class Lesson:
     """New rows for a member, which may be untrained or may know `items[:-len(corpus)]` already."""
 
     corpus: Corpus
-    word_counts: Int[np.ndarray, " words"]
+    word_counts: WordCounts
     items: Items
     """The old items, then the corpus's rows."""
     categories: Categories
@@ -48,10 +49,25 @@ class Lesson:
         return len(self.items) - len(self.corpus)
 
     @property
+    def sizes_before(self) -> Int[np.ndarray, " categories"]:
+        """How many old items each category has."""
+        named = self.items.categories
+        return np.bincount(
+            named.values[: named.offsets[self.known]], minlength=len(self.categories)
+        )
+
+    @property
     def min_count(self) -> int:
         """Words seen once help to find near-duplicates, and are kept while there is room."""
         room = 20_000 if self.beside_classifier else 250_000
-        return self.settings.min_count or (1 if np.count_nonzero(self.word_counts) <= room else 2)
+        seen = np.count_nonzero(self.word_counts.counts)
+        return self.settings.min_count or (1 if seen <= room else 2)
+
+    @property
+    def words(self) -> WordCounts:
+        """`--min-count 1` asks for every word by name, even one that a single row has."""
+        seen = self.word_counts
+        return seen._replace(public=seen.counts > 0) if self.settings.min_count == 1 else seen
 
     @property
     def beside_classifier(self) -> bool:

@@ -40,7 +40,7 @@ def with_items(
     member: VectorModel, corpus: Corpus, trained: Vectors, encoded: bool, whiten: bool
 ) -> VectorModel:
     """The member with the corpus's rows among its items."""
-    word_ids = member.vocabulary.ids(corpus.words)
+    word_ids = member.vocabulary.find(corpus.vocabulary.hashes)
 
     def encode(rows: Int[np.ndarray, " rows"]) -> Float[np.ndarray, "rows dim"]:
         return member.from_centre(corpus.word_ids(rows).renumber(word_ids))

@@ -8,7 +8,8 @@ from jaxtyping import Int
 
 from catvec_jax.calibration import Calibration, HeldOut
 from catvec_jax.data.corpus import Corpus
-from catvec_jax.data.split import folds, group_rows
+from catvec_jax.data.ragged import Ragged
+from catvec_jax.data.split import folds
 from catvec_jax.learning.learn import Teacher
 from catvec_jax.learning.lesson import Labelled
 from catvec_jax.model import Model
@@ -19,6 +20,9 @@ log = logging.getLogger(__name__)
 
 WANTED, MOST = 2_000, 10_000
 """Held-out rows. Folds are added until there are 2,000, and one fold has at most 10,000."""
+MOSTLY_ALONE, ALONE_EPOCHS = 0.8, 40
+"""Where this share of the rows are alone in their category, none is held out. Such rows take
+this many epochs."""
 REFIT_BELOW = 20_000
 """Fewer rows are trained again, all together. More learn the held-out ones as an update."""
 
@@ -26,11 +30,14 @@ REFIT_BELOW = 20_000
 def train_validated(teacher: Teacher, empty: Model, corpus: Corpus) -> Model:
     """A calibrated model of every row."""
     sources, rules = _options(teacher.settings)
-    splits = plan_folds(corpus, teacher.settings, WANTED)
+    alone = 0 if corpus.as_released else _share_alone(corpus.categories)
+    # Held-out rows cannot tell when a row that is alone in its category has been learnt.
+    epochs = round(ALONE_EPOCHS * alone) if alone > 0.25 and len(corpus) < 10**5 else None
+    splits = [] if alone > MOSTLY_ALONE else plan_folds(corpus, teacher.settings, WANTED)
     if not splits:
-        model = teacher.teach(empty, corpus, "all rows", sources[:1])[0]
-        return replace(model, rule=rules[0])
-    results, models, epochs = [], [], None
+        model = teacher.teach(empty, corpus, "all rows", sources[:1], epochs=epochs)[0]
+        return replace(model, rule=rules[0], calibration=_unvalidated(model, teacher.settings))
+    results, models = [], []
     for number, (rest, held) in enumerate(splits, 1):
         labelled = held_out_rows(corpus, held, empty)
         models = teacher.teach(
@@ -39,7 +46,7 @@ def train_validated(teacher: Teacher, empty: Model, corpus: Corpus) -> Model:
         epochs = settled_epochs(models[0])
         ranked = (model.rankings(labelled.texts, rules) for model in models)
         results.append([HeldOut(ranking, labelled.truth) for some in ranked for ranking in some])
-    best, held_out = HeldOut.best(results, smooth=epochs is not None)
+    best, held_out = HeldOut.best(results, smooth=bool(classifiers(models[0].members)))
     source, rule = divmod(best, len(rules))
     if len(splits) == 1 and len(corpus) >= REFIT_BELOW:
         model = teacher.teach(models[source], corpus.take(splits[0][1]), "update", epochs=2)[0]
@@ -79,6 +86,23 @@ def update_validated(
     return replace(updated, calibration=Calibration.fit(mixed, updated.several))
 
 
+def _share_alone(named: Ragged) -> float:
+    """The share of the labelled rows that are the only one of their categories."""
+    accompanied = named.keep(np.bincount(named.values)[named.values] > 1).lengths > 0
+    return 1 - accompanied.sum() / np.count_nonzero(named.lengths) if len(named.values) else 0
+
+
+def _unvalidated(model: Model, settings: Settings) -> Calibration:
+    """Fixed, modest confidences, for a model whose rows could not be held out."""
+    if settings.validation == 0 or not len(model.items.labelled):
+        return Calibration()
+    cause = "its rows were too few or too alike to hold any out"
+    if _share_alone(model.items.categories) > MOSTLY_ALONE:
+        cause = "most of its categories have one row, so none could be held out"
+    log.warning("Confidences are rough, since %s.", cause)
+    return Calibration.modest(cause)
+
+
 def settled_epochs(model: Model) -> int | None:
     """Where early stopping ended the classifier's training, if there is one."""
     return max((member.epochs for member in classifiers(model.members)), default=None)
@@ -95,15 +119,10 @@ def plan_folds(
     if fraction is None:
         fraction = 0.2 if count < REFIT_BELOW else min(0.1, MOST / count)
     number = int(min(np.ceil(wanted / (fraction * count) - 0.05), round(1 / fraction), 10))
-    groups, splits = group_rows(corpus.bands, corpus.entities), []
+    groups, splits = corpus.groups(), []
     for rows in folds(groups[labelled], fraction, max(number, 1), settings.seed):
         held = np.isin(groups, groups[labelled][rows])
         splits.append((np.flatnonzero(~held), np.flatnonzero(held)))
-    if not splits:
-        log.warning(
-            "Every row is a near-duplicate of the others or has the same entity, so none can be "
-            "held out, and confidences are not calibrated."
-        )
     return splits
 
 

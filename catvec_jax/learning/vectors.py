@@ -73,8 +73,8 @@ def learn_vectors(
 def _train(recipe: Custom, before: VectorModel | None, lesson: Lesson, number: int) -> _Trained:
     settings, corpus = lesson.settings, lesson.corpus
     vocabulary, given = _vocabulary(before, lesson)
-    word_ids, (entity, names) = vocabulary.ids(corpus.words), _entities(before, lesson)
-    tokens = max(int(lesson.word_counts[word_ids >= 0].sum()), 1)
+    word_ids, (entity, names) = vocabulary.find(lesson.words.hashes), _entities(before, lesson)
+    tokens = max(int(lesson.words.counts[word_ids >= 0].sum()), 1)
     slots = vector_plan.batch_size(recipe, lesson, tokens)
     entities = int(entity.max(initial=len(names))) + 1
     used = core.Sizes(len(vocabulary), entities, len(lesson.categories))
@@ -165,21 +165,22 @@ def _centre(trained: _Trained, lesson: Lesson) -> Float[np.ndarray, " dim"]:
 
 def _vocabulary(before: VectorModel | None, lesson: Lesson) -> tuple[Vocabulary, np.ndarray | None]:
     """The words, and the pretrained vectors of the first of them."""
-    words, counts, given = lesson.corpus.words, lesson.word_counts, None
+    seen, given = lesson.words, None
     vocabulary = before.vocabulary if before else Vocabulary()
     if lesson.pretrained and not before:
-        rows = lesson.pretrained.rows(words, lesson.corpus.reader.langs is not None)
-        vocabulary, counts = vocabulary.grown(words, counts * (rows >= 0), 1), counts * (rows < 0)
+        rows = lesson.pretrained.rows(seen.words, lesson.corpus.reader.langs is not None)
+        vocabulary = vocabulary.grown(seen._replace(counts=seen.counts * (rows >= 0)), 1)
+        seen = seen._replace(counts=seen.counts * (rows < 0))
         if not len(vocabulary):
             raise CatvecError(
                 f"None of the {len(lesson.pretrained):,} pretrained words, such as "
                 f"{lesson.pretrained.keys[0]!r}, is in the texts. Use vectors for their language."
             )
-        ids = vocabulary.ids(words)
+        ids = vocabulary.find(seen.hashes)
         given = lesson.pretrained.vectors[rows[ids >= 0][np.argsort(ids[ids >= 0])]]
-    grown = vocabulary.grown(words, counts, lesson.min_count)
+    grown = vocabulary.grown(seen, lesson.min_count)
     if not len(grown) and not lesson.settings.min_count:
-        grown = vocabulary.grown(words, counts, 1)
+        grown = vocabulary.grown(seen, 1)
     if not len(grown):
         raise CatvecError(
             f"No word is seen {lesson.min_count} times, so none can be learnt. Lower --min-count."
@@ -221,8 +222,7 @@ def _starting_rows(
         start = {name: before.tables[name] for name in tables}
         frozen = {name: len(rows) for name, rows in start.items() if name != "entity"}
         frozen["output"] -= bool(before.tree)  # a tree has one node fewer than it has words
-        old = lesson.items.categories.values[: lesson.items.categories.offsets[lesson.known]]
-        trained = np.bincount(old, minlength=len(lesson.categories)) > 0
+        trained = lesson.sizes_before > 0
         frozen["category"] = len(trained) if trained.all() else int(trained.argmin())
         return start, frozen
     if given is None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from jaxtyping import Float, Int, Int8
+from jaxtyping import Bool, Float, Int, Int8, UInt32
 from scipy import sparse
 
 from catvec_jax.data.ragged import Ragged
@@ -24,13 +24,22 @@ class Items:
     """Empty for a row that is its own entity."""
     categories: Ragged = field(default_factory=lambda: Ragged.from_lists([]))
     weights: Float[np.ndarray, " items"] = field(default_factory=lambda: np.zeros(0, np.float32))
+    generated: Bool[np.ndarray, " items"] = field(default_factory=lambda: np.zeros(0, bool))
+    """Whether the id is one of ours, such as `#12`."""
+    hashes: UInt32[np.ndarray, " items"] = field(default_factory=lambda: np.zeros(0, np.uint32))
+    """Of each text, which tells when one comes again. 0 for the items of format 1."""
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def take(self, rows: Int[np.ndarray, " rows"]) -> Items:
         return Items(
-            self.ids[rows], self.entities[rows], self.categories.take(rows), self.weights[rows]
+            self.ids[rows],
+            self.entities[rows],
+            self.categories.take(rows),
+            self.weights[rows],
+            self.generated[rows],
+            self.hashes[rows],
         )
 
     def then(self, more: Items) -> Items:
@@ -41,6 +50,8 @@ class Items:
             np.concatenate([self.entities, more.entities]),
             Ragged.concatenate([self.categories, more.categories]),
             np.concatenate([self.weights, more.weights]),
+            np.concatenate([self.generated, more.generated]),
+            np.concatenate([self.hashes, more.hashes]),
         )
 
     @cached_property
@@ -48,10 +59,26 @@ class Items:
         return np.flatnonzero(self.categories.lengths)
 
     @cached_property
+    def candidates(self) -> int:
+        """How many categories are ranked for a text: 20, or 10 more than any item has."""
+        return max(20, int(self.categories.lengths.max(initial=0)) + 10)
+
+    @cached_property
     def by_category(self) -> Ragged:
         """The items of each category, up to the last that has any."""
         order = np.argsort(self.categories.values, kind="stable")
         return Ragged.from_lengths(self.categories.rows[order], np.bincount(self.categories.values))
+
+    @cached_property
+    def twins(self) -> tuple[UInt32[np.ndarray, " texts"], Ragged]:
+        """The hashes of the texts that were filed in several ways, in order, and their items."""
+        rows = self.labelled[self.hashes[self.labelled] > 0]
+        rows = rows[np.argsort(self.hashes[rows], kind="stable")]
+        hashes, named = self.hashes[rows], self.categories.take(rows)
+        filing = np.bincount(named.rows, np.sqrt(named.values + np.pi))  # differs between sets
+        torn = np.unique(hashes[1:][(np.diff(hashes) == 0) & (abs(np.diff(filing)) > 1e-9)])
+        kept = np.isin(hashes, torn)
+        return torn, Ragged.from_lengths(rows[kept], np.unique(hashes[kept], return_counts=True)[1])
 
 
 @dataclass(frozen=True, repr=False)

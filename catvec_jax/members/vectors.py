@@ -52,6 +52,10 @@ class VectorModel:
         ids = texts.tokens.ids.renumber(self.vocabulary.ids(texts.tokens.words))
         return unit(self.whitened(self.from_centre(ids)))
 
+    def familiarity(self, texts: Texts) -> Float[np.ndarray, " texts"]:
+        """The share of each text's words that are known."""
+        return texts.tokens.share(self.vocabulary.ids(texts.tokens.words) >= 0)
+
     def from_centre(self, texts: Ragged) -> Float[np.ndarray, "texts dim"]:
         """The direction from `centre` to the vector of each text of word ids."""
         if "offsets" not in self.tables and "entity" in self.tables:
@@ -79,6 +83,10 @@ class VectorModel:
     def with_items(self, rows: Int[np.ndarray, " rows"]) -> VectorModel:
         return replace(self, items=self.items.take(rows))
 
+    def with_categories(self, ids: Int[np.ndarray, " kept"]) -> VectorModel:
+        rows = {"category": self.tables["category"][ids]} if "category" in self.tables else {}
+        return replace(self, tables=self.tables | rows)
+
     def word_rows(self) -> Float[np.ndarray, "words dim"] | None:
         """Vectors of words that were trained. DBOW has no input rows, so its come from `output`."""
         if "word" in self.tables:
@@ -103,5 +111,12 @@ class OutsideVectors:
     def embed(self, texts: Texts) -> Float[np.ndarray, "texts dim"]:
         return unit(texts.outside[self.name]) * texts.tokens.having(texts.tokens.worded)[:, None]
 
+    def familiarity(self, texts: Texts) -> Float[np.ndarray, " texts"]:
+        """An encoder may know any word."""
+        return np.ones(len(texts), np.float32)
+
     def with_items(self, rows: Int[np.ndarray, " rows"]) -> OutsideVectors:
         return replace(self, items=self.items.take(rows))
+
+    def with_categories(self, ids: Int[np.ndarray, " kept"]) -> OutsideVectors:
+        return self

@@ -34,15 +34,27 @@ def embed(
             raise ValueError(f"Text {number} is the string {text!r}. Give a list of its tokens.")
     vectors = {}
     for place, member in read_members(Path(folder)).items():
-        index = {word: number for number, word in enumerate(member["vocabulary"]["words"])}
+        vocabulary = member["vocabulary"]
+        hashes = vocabulary.get("hashes", map(word_hash, vocabulary["words"]))  # format 1 has none
+        index = {int(value): number for number, value in enumerate(hashes)}
         vectors[place] = np.zeros((len(texts), len(member["centre"])))
         for number, text in enumerate(texts):
-            if ids := [index[token] for token in text if token in index]:
+            if ids := [index[value] for value in map(word_hash, text) if value in index]:
                 offset, whitening = _offset(member, ids), member["whitening"]
                 vectors[place][number] = normalise(
                     offset if whitening is None else offset @ whitening
                 )
     return vectors
+
+
+def word_hash(word: str) -> int:
+    """What a model knows a word by. It does not store the spelling of every word."""
+    total = 0
+    for position, character in enumerate("\0" + word):
+        value = ord(character) + (position << 21) + 1
+        value = (value ^ value >> 32) * 0xBF58476D1CE4E5B9 % 2**64
+        total += (value ^ value >> 29) * 0x94D049BB133111EB
+    return total % 2**64
 
 
 def read_members(folder: Path) -> dict[int, Member]:
@@ -57,14 +69,14 @@ def read_members(folder: Path) -> dict[int, Member]:
     try:
         text = (folder / "model.json").read_bytes()
         head = json.loads(text)
-        if (head["format"], head["version"]) != ("catvec-model", 1):
+        if head["format"] != "catvec-model" or head["version"] not in (1, 2):
             raise ValueError(f"it is {head['format']!r}, version {head['version']}")
         tensors = load_file(folder / Path(head["tensors"]).name)
         members = json.loads(text, object_hook=with_arrays)["model"]["members"]
         found = {i: member for i, member in enumerate(members) if member["$type"] == "VectorModel"}
     except (OSError, ValueError, LookupError, TypeError, SafetensorError) as error:
         raise ValueError(
-            f"Cannot read a catvec model of version 1 from {folder} ({error}). Give the folder"
+            f"Cannot read a catvec model of version 1 or 2 from {folder} ({error}). Give the folder"
             " that `catvec train` wrote."
         ) from error
     if not found:

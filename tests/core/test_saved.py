@@ -47,6 +47,6 @@ def test_bad_input_is_explained(tmp_path):
         saved.embed(tmp_path, [["usb"], "usb cable"])
     with pytest.raises(ValueError, match=r"Cannot read a catvec model .*model\.json"):
         saved.embed(tmp_path, TEXTS)
-    (tmp_path / "model.json").write_text('{"format": "catvec-model", "version": 2}')
-    with pytest.raises(ValueError, match="version 2"):
+    (tmp_path / "model.json").write_text('{"format": "catvec-model", "version": 3}')
+    with pytest.raises(ValueError, match="version 3"):
         saved.embed(tmp_path, TEXTS)

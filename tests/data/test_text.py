@@ -26,11 +26,41 @@ id_lists = st.lists(st.lists(st.integers(0, 9), max_size=40), min_size=1, max_si
         ("กินข้าว", "กิ น ข้ า ว"),
         ("한국어 단어", "한국어 단어"),
         ("ｺｰﾋｰを飲む 500ml", "コーヒー を 飲む 500ml"),
+        (
+            "C++11 c# (F#) S9+ A+ salt+pepper a+b x #1",
+            "c++ 11 c# ( f# ) s9+ a+ salt + pepper a + b x # 1",
+        ),
+        ("👍🏽🇯🇵❤️!", "👍 🇯🇵 ❤ !"),
         ("", ""),
     ],
 )
 def test_words(text, words):
     assert tokenize([text, "next"], "auto").texts() == [words.split(), ["next"]]
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ["حقيبة", "حَقِيبَةٌ", "حقيـــبة", "حقیبه"],
+        ["أحمد ٢٠", "احمد 20", "إحمد ۲۰"],
+        ["کیک", "كيك"],
+        ["שלום", "שָׁלוֹם"],
+        ["καφές", "ΚΑΦΕΣ", "Καφές"],
+        ["ёлка мой", "ЕЛКА МОЙ", "ёлка\u0301 мой"],
+        ["kırmızı", "KIRMIZI"],
+        ["ज़रूर", "जरूर"],
+        ["Nike", "NIKE™", "Nike®", "Nike℠"],
+        ["men's 3-4", "Men’s 3–4", "men´s 3‐4"],
+    ],
+)
+def test_spellings_of_one_word(spellings):
+    first, *others = tokenize(spellings, "auto").texts()
+    assert others == [first] * len(others)
+
+
+def test_marks_that_change_a_word_stay():
+    words = ["ma", "má", "mà", "мой", "мои", "か", "が", "कल", "काल"]
+    assert len(tokenize(words, "characters").words) == len(words)
 
 
 def test_the_corpus_decides_whether_kanji_are_japanese():
@@ -132,4 +162,7 @@ def test_folds_keep_groups_whole_and_cover_every_row_once(groups):
 def test_spellings_of_a_path_are_one_category():
     tree = Categories().grown(["A > B", "A>B", 7, "7", "007", ">50K"])
     assert tree.labels == ["007", 7, ">50K", "A > B"]
+    codes = Categories().grown(["12.0", 12, "1.1", "1.10", "3.0 > 4", "3 > 4.0"])
+    assert codes.labels == ["1.1", "1.10", "12.0", "3.0 > 4"]
+    assert Categories(["12", "12.0"]).ids(["12.0", 12]).tolist() == [1, 0]  # as format 1 may have
     assert (tree.ancestor("A > B > C", 2), tree.ancestor(7, 1)) == ("A > B", 7)

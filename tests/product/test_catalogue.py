@@ -176,7 +176,7 @@ def test_held_out_rows_are_learnt_in_the_end(monkeypatch, refit_below):
     assert stages == {"fold 1", "update" if refit_below == 100 else "all rows"}
     assert model.evaluate(texts, LABELS).accuracy > 0.98
     assert len(model.items) == 320
-    assert len(model.vectors("words")) == 5 * 320
+    assert len(model.members[1].vocabulary) == 5 * 320
 
 
 def test_audit_finds_swapped_rows_and_twin_categories():

@@ -63,12 +63,13 @@ def _plane(vectors: Float[np.ndarray, "n dim"]) -> tuple[Float[np.ndarray, "n 2"
 def _keywords(model: Model, vectors: Float[np.ndarray, "n dim"]) -> list[list[str]]:
     """A model keeps no text to count, so these are the words whose vectors are nearest.
 
-    A word seen once sits exactly on its row's category, so a cosine is scaled by how often its
+    A rare word sits exactly on its row's category, so a cosine is scaled by how often its
     word was seen, up to about ten times.
     """
     known = vocabulary(model)
-    common = np.argsort(-known.counts, kind="stable")[:CANDIDATES]
-    words, langs = [known.words[index] for index in common], None
+    ids, spelt = known.spelt()
+    order = np.argsort(-known.counts[ids], kind="stable")[:CANDIDATES]
+    common, words, langs = ids[order], [spelt[place] for place in order], None
     if not words:
         return [[] for _ in vectors]
     if model.reader.langs is not None:

@@ -18,7 +18,7 @@ def contents(
 ) -> dict[str, Any]:
     known, categories = vocabulary(model), atlas(model)
     held_out = model.calibration.held_out
-    written = " ".join([*known.words[:5000], *map(str, model.categories.labels)])
+    written = " ".join([*known.spelt()[1][:5000], *map(str, model.categories.labels)])
     return {
         "title": title,
         "members": [member.name for member in model.members],
@@ -42,6 +42,6 @@ def _frequencies(known: Vocabulary) -> list[tuple[int, int, str]]:
     order = np.argsort(-known.counts, kind="stable")
     ranks = np.unique(np.geomspace(1, len(known), 200).round().astype(int))
     return [
-        (rank, int(known.counts[word]), known.words[word])
+        (rank, int(known.counts[word]), known.words[word] or "(one row's)")
         for rank, word in zip(ranks.tolist(), order[ranks - 1], strict=True)
     ]
