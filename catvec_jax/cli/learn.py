@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -16,12 +16,15 @@ from catvec_jax.cli.options import option
 from catvec_jax.cli.terminal import note, print_json, watching
 from catvec_jax.data.columns import Columns
 from catvec_jax.data.locks import locked
+from catvec_jax.data.printable import printable
 
 if TYPE_CHECKING:
     from catvec_jax.learning.control import Control
     from catvec_jax.model import Model, Summary
 
 MODELS, RUN = "The models", "Long runs"
+LISTED = 20
+"""The most new categories that an update names."""
 
 Output = Annotated[Path, option("The folder to write the model to.", None, "--output", "-o")]
 Resume = Annotated[bool, option("Go on from the checkpoint of a stopped run.", RUN, "--resume")]
@@ -225,3 +228,14 @@ def _print_summary(summary: "Summary") -> None:
         print(f"Skipped {count:,} rows: {reason}.")
     if summary.validation_accuracy is not None:
         print(f"Accuracy on held-out rows: {summary.validation_accuracy:.1%}.")
+    _print_new_categories(summary.new_categories)
+
+
+def _print_new_categories(pairs: Sequence[Sequence[Any]]) -> None:
+    """Those that look like an older category come first, since they may be misspellings."""
+    if pairs:
+        print("New categories:")
+    for label, alike in sorted(pairs, key=lambda pair: pair[1] is None)[:LISTED]:
+        print(printable(f"  {label}" if alike is None else f"  {label} (looks like {alike})"))
+    if len(pairs) > LISTED:
+        print(f"  and {len(pairs) - LISTED:,} more.")
