@@ -42,6 +42,7 @@ def join(
         reader=replace(first.reader, encoders=encoders),
         rule=Rule() if beside else first.rule,
         calibration=Calibration(),
+        origin={at: source for model in loaded for at, source in (model.origin or {}).items()},
         history=[losses for model in loaded for losses in model.history],
         summary=replace(first.summary, validation_accuracy=None),
     )

@@ -28,14 +28,17 @@ _CPU_OPTIONS: dict[str, Any] = {
 
 
 def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+    chosen = jax.config.jax_default_device or jax.default_backend()
+    return getattr(chosen, "platform", chosen) == "cpu"
+
+
+def compiler_options() -> dict[str, Any]:
+    return _cpu_options() if on_cpu() else {}
 
 
 @cache
-def compiler_options() -> dict[str, Any]:
+def _cpu_options() -> dict[str, Any]:
     """The options that speed a step up, if this version of XLA has them."""
-    if not on_cpu():
-        return {}
     try:
         jax.jit(lambda: 0, compiler_options=_CPU_OPTIONS).lower().compile()
     except jax.errors.JaxRuntimeError:
@@ -122,7 +125,7 @@ def size_of(shapes: Any) -> int:
 def require_memory(needed: int, mesh: Mesh | None, what: str) -> None:
     """Refuse tables that cannot fit, before any is allocated."""
     local = jax.local_device_count() if mesh else 1
-    stats = jax.local_devices()[0].memory_stats()
+    stats = None if on_cpu() else jax.local_devices()[0].memory_stats()
     free = stats["bytes_limit"] * local if stats else free_memory()
     share = needed * local // (mesh.size if mesh else 1)
     if share > free:
