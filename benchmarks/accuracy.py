@@ -79,7 +79,7 @@ def run(data: Path) -> list[Result]:
 
 def _measure(data: Path, name: str) -> dict[str, Any]:
     """The mean of each figure over the set's splits. ECE is over all their rows together."""
-    from catvec_jax.evaluation import calibration_error
+    from catvec_jax.inference.evaluation import calibration_error
 
     figures, confidence, right = defaultdict(list), [], []
     for train, test in datasets.splits(data, name):

@@ -9,7 +9,7 @@ from benchmarks.datasets import column, load
 from benchmarks.results import Result, percent
 from benchmarks.steps import step_seconds
 from benchmarks.timing import Prepared
-from catvec_jax.ranking import Rule
+from catvec_jax.inference.ranking import Rule
 
 BATCHES, EPOCHS = (1_600, 16_384, 131_072), 20
 ROW_BYTES = 128 * 4

@@ -8,7 +8,7 @@ import catvec_jax
 from benchmarks import generated
 from benchmarks.processes import catvec
 from benchmarks.results import Result, percent
-from catvec_jax.data.ragged import round_up
+from catvec_jax.core.ragged import round_up
 
 ITEMS, CATEGORIES = 2_500_000, 21_764
 

@@ -11,7 +11,7 @@ from benchmarks import generated
 from benchmarks.results import Result, percent
 from benchmarks.timing import Prepared
 from catvec_jax import core
-from catvec_jax.learning.devices import compiler_options
+from catvec_jax.training.devices import compiler_options
 
 
 def run(data: Path) -> list[Result]:

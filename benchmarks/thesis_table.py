@@ -11,9 +11,9 @@ from benchmarks import peers
 from benchmarks.datasets import column, load
 from benchmarks.results import Result, percent
 from benchmarks.timing import Prepared
-from catvec_jax.data.tokenizer import is_word, tokenize
-from catvec_jax.ranking import Rule
+from catvec_jax.inference.ranking import Rule
 from catvec_jax.settings import MODEL_NAMES, OPTIMIZERS
+from catvec_jax.text.tokenizer import is_word, tokenize
 
 SETS = {"uhtt-products": (5, 2000), "livedoor": (2, 300)}
 """Their epochs and test rows."""

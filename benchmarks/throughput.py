@@ -14,7 +14,7 @@ from benchmarks import peers
 from benchmarks.datasets import column, load, words
 from benchmarks.results import Result, percent
 from benchmarks.timing import Prepared
-from catvec_jax.ranking import Rule
+from catvec_jax.inference.ranking import Rule
 
 MODES = {
     "cv-dbow-neg": {"dm": 0, "epochs": 20},

@@ -6,11 +6,11 @@ from typing import Any
 import jax
 
 from catvec_jax import Control, Model, Settings
-from catvec_jax.data.columns import Columns
-from catvec_jax.data.reader import Reader
-from catvec_jax.data.records import read_records
-from catvec_jax.learning.learn import Teacher
-from catvec_jax.training import prepare
+from catvec_jax.files.columns import Columns
+from catvec_jax.files.records import read_records
+from catvec_jax.text.reader import Reader
+from catvec_jax.training.learn import Teacher
+from catvec_jax.training.runs import prepare
 
 
 class Prepared:

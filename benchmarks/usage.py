@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.datasets import Row, load, words
 from benchmarks.results import Result
 from catvec_jax.analysis import Usage, word_usage
-from catvec_jax.analysis.usage_results import Sense
+from catvec_jax.analysis.usage.results import Sense
 
 PLANTED = {
     "planteda": {"comp.": "problem", "talk.": "people"},

@@ -11,24 +11,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from catvec_jax import ranking
-from catvec_jax.calibration import Calibration, by_category
-from catvec_jax.data.categories import Categories, Label
-from catvec_jax.data.columns import Columns
-from catvec_jax.data.reader import Reader, Texts
-from catvec_jax.data.records import Records, read_records
 from catvec_jax.errors import CatvecError
+from catvec_jax.files.columns import Columns
+from catvec_jax.files.records import Records, read_records
+from catvec_jax.inference import ranking
+from catvec_jax.inference.calibration import Calibration, by_category
+from catvec_jax.inference.ranking import Member, Ranking, Rule
+from catvec_jax.inference.twins import with_twins
 from catvec_jax.members.base import Items
-from catvec_jax.ranking import Member, Ranking, Rule
-from catvec_jax.search import CELLS
-from catvec_jax.twins import with_twins
+from catvec_jax.members.search import CELLS
+from catvec_jax.text.categories import Categories, Label
+from catvec_jax.text.reader import Reader, Texts
 
 if TYPE_CHECKING:
-    from catvec_jax.evaluation import Evaluation
-    from catvec_jax.learning.control import Control
-    from catvec_jax.prediction import Prediction
+    from catvec_jax.files.word_vectors import WordVectors
+    from catvec_jax.inference.evaluation import Evaluation
+    from catvec_jax.inference.prediction import Prediction
     from catvec_jax.settings import Custom, Outside
-    from catvec_jax.word_vectors import WordVectors
+    from catvec_jax.training.control import Control
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class Model:
             explain: Add the deciding words and the nearest training items.
             pool: A column, or a key for each text. Texts with one key get one answer.
         """
-        from catvec_jax.prediction import Question, predict_blocks
+        from catvec_jax.inference.prediction import Question, predict_blocks
 
         question = Question(top, level, precision, explain)
         answered = predict_blocks(self, self.read(data, langs=langs), question, pool)
@@ -145,7 +145,7 @@ class Model:
         `among` is `words`, `entities` or `categories`. By default it is the query's own kind,
         and for a text the training items.
         """
-        from catvec_jax.similarity import similar
+        from catvec_jax.inference.similarity import similar
 
         given = {"text": text, "words": word, "entities": entity, "categories": category}
         asked = {kind: value for kind, value in given.items() if value is not None}
@@ -155,7 +155,7 @@ class Model:
 
     def vectors(self, kind: str) -> WordVectors:
         """The vectors of the `words`, `entities` or `categories`."""
-        from catvec_jax.similarity import named_vectors
+        from catvec_jax.inference.similarity import named_vectors
 
         return named_vectors(self, kind)
 
@@ -168,7 +168,7 @@ class Model:
         langs: Iterable[str] | str | None = None,
     ) -> Evaluation:
         """Score the model on labelled rows. A string with no `categories` is a path."""
-        from catvec_jax.evaluation import evaluate
+        from catvec_jax.inference.evaluation import evaluate
 
         return evaluate(self, self.read(data, categories, langs=langs, labelled=True), precision)
 
@@ -188,7 +188,7 @@ class Model:
 
         `optimizer` is needed by a loaded model that was trained with your own.
         """
-        from catvec_jax.training import update
+        from catvec_jax.training.runs import update
 
         source = as_source(data, categories)
         blocks = read_records(
@@ -205,14 +205,14 @@ class Model:
 
     def save(self, path: Path | str) -> None:
         """Write a folder, atomically. It replaces a model, and nothing else."""
-        from catvec_jax.storage import save
+        from catvec_jax.storage.folder import save
 
         save(self, Path(path))
 
     @staticmethod
     def load(path: Path | str, members: Sequence[Custom | Outside] = ()) -> Model:
         """Read a saved model. `members` gives back the functions that it could not store."""
-        from catvec_jax.storage import load
+        from catvec_jax.storage.folder import load
 
         return load(Path(path), members)
 

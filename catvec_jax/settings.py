@@ -8,8 +8,8 @@ from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
 
-from catvec_jax.data.tokenizer import TOKENIZERS
 from catvec_jax.errors import CatvecError, not_one_of
+from catvec_jax.text.tokenizer import TOKENIZERS
 
 DBOW, DM = ("cv-dbow", "ev-dbow"), ("cv-dm", "ev-dm")
 ARCHITECTURES = (*DBOW, *DM, "skipgram", "cbow")

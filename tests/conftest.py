@@ -1,5 +1,6 @@
 """Settings for every test: strict shapes, repeatable examples and a cache of its own."""
 
+import json
 import os
 import sys
 from pathlib import Path
@@ -7,10 +8,29 @@ from pathlib import Path
 import hypothesis
 import pytest
 from jaxtyping import install_import_hook
+from planted_data import muddled, planted, write_csv
+
+import catvec_jax
+from catvec_jax.cli.main import main
 
 # JAX reads this when it is imported, here and in the commands that tests start.
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
-install_import_hook(["catvec_jax.core", "catvec_reference"], "beartype.beartype")
+CHECKED = (
+    "draws",
+    "inference",
+    "losses",
+    "models",
+    "neighbours",
+    "optimizers",
+    "params",
+    "sampling",
+    "step",
+    "trees",
+    "types",
+)
+install_import_hook(
+    [*(f"catvec_jax.core.{name}" for name in CHECKED), "catvec_reference"], "beartype.beartype"
+)
 
 hypothesis.settings.register_profile(
     "quick",
@@ -37,3 +57,43 @@ def room_to_compile():
     maps = Path("/proc/self/maps")
     if "jax" in sys.modules and maps.exists() and maps.read_bytes().count(b"\n") > 25_000:
         sys.modules["jax"].clear_caches()
+
+
+@pytest.fixture(scope="session")
+def model():
+    """The default model on planted categories."""
+    return catvec_jax.train(*planted(), ids=[f"item{row}" for row in range(320)])
+
+
+@pytest.fixture(scope="session")
+def unsure_model():
+    return catvec_jax.train(*muddled(3000, seed=0))
+
+
+@pytest.fixture
+def saved(model, tmp_path):
+    model.save(tmp_path / "model")
+    return tmp_path / "model"
+
+
+@pytest.fixture
+def new_file(tmp_path):
+    texts, labels = planted(40, seed=1)
+    return write_csv(tmp_path / "new.csv", text=texts, category=labels)
+
+
+@pytest.fixture
+def catvec(monkeypatch, capsys):
+    """Run the command in this process. Gives what it printed, or with `fails` its error."""
+
+    def run(*arguments, fails=False):
+        monkeypatch.setattr(sys, "argv", ["catvec", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        out, err = capsys.readouterr()
+        assert bool(stopped.value.code) == fails, err
+        if fails:
+            return err
+        return json.loads(out) if "--json" in arguments else out
+
+    return run

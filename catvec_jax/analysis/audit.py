@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from catvec_jax.calibration import Calibration, HeldOut, matches
-from catvec_jax.data.categories import Categories, Label
-from catvec_jax.data.columns import Columns, category_columns, text_columns
-from catvec_jax.data.corpus import Corpus
-from catvec_jax.data.ids import row_names
-from catvec_jax.data.reader import Reader
-from catvec_jax.data.records import Records, read_records
 from catvec_jax.errors import CatvecError
-from catvec_jax.learning.control import Control
+from catvec_jax.files.columns import Columns, category_columns, text_columns
+from catvec_jax.files.records import Records, read_records
+from catvec_jax.inference.calibration import Calibration, HeldOut, matches
+from catvec_jax.inference.twins import filed_shares
 from catvec_jax.members.base import Items
 from catvec_jax.model import as_source
 from catvec_jax.settings import Settings
-from catvec_jax.training import identity, prepare
-from catvec_jax.twins import filed_shares
+from catvec_jax.text.categories import Categories, Label
+from catvec_jax.text.corpus import Corpus
+from catvec_jax.text.ids import row_names
+from catvec_jax.text.reader import Reader
+from catvec_jax.training.control import Control
+from catvec_jax.training.runs import identity, prepare
 
 FOLDS = 5
 
@@ -82,8 +82,8 @@ def audit(
 
 
 def audit_blocks(blocks: list[Records], settings: Settings, control: Control) -> Audit:
-    from catvec_jax.learning.cross_validation import cross_validate
-    from catvec_jax.learning.learn import Teacher
+    from catvec_jax.training.cross_validation import cross_validate
+    from catvec_jax.training.learn import Teacher
 
     corpus, empty = prepare(blocks, Reader(settings.tokenizer), Columns(), settings, control)
     teacher = Teacher(settings, control, identity(corpus, empty, None))

@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 from typing import Any
 
-from catvec_jax.data.categories import Categories
-from catvec_jax.data.columns import Columns
-from catvec_jax.data.corpus import Corpus
-from catvec_jax.data.ingest import read_corpus
-from catvec_jax.data.reader import Reader
-from catvec_jax.data.records import Records, read_records
 from catvec_jax.errors import CatvecError
+from catvec_jax.files.columns import Columns
+from catvec_jax.files.records import Records, read_records
 from catvec_jax.model import as_source
 from catvec_jax.settings import Settings
+from catvec_jax.text.categories import Categories
+from catvec_jax.text.corpus import Corpus
+from catvec_jax.text.ingest import read_corpus
+from catvec_jax.text.reader import Reader
 
 
 def tokenised(blocks: Iterable[Records], settings: Settings) -> tuple[Corpus, Categories]:

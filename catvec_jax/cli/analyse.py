@@ -10,11 +10,11 @@ import typer
 from catvec_jax.cli import options as o
 from catvec_jax.cli.options import option
 from catvec_jax.cli.terminal import note, print_json, print_table, watching
-from catvec_jax.data.columns import Columns
+from catvec_jax.files.columns import Columns
 
 if TYPE_CHECKING:
-    from catvec_jax.analysis.usage_results import Sense, Usage
-    from catvec_jax.data.table import Table
+    from catvec_jax.analysis.usage.results import Sense, Usage
+    from catvec_jax.files.table import Table
 
 GRAPH, SAMPLES = "The graph", "Samples"
 
@@ -57,10 +57,10 @@ def communities(
     json: o.Json = False,
 ) -> None:
     """Find the communities of a graph, to train on as categories."""
-    from catvec_jax.analysis.communities import find_communities
+    from catvec_jax.analysis.communities.find import find_communities
     from catvec_jax.cli.reading import columns_from, read
-    from catvec_jax.data.table import free_names
-    from catvec_jax.data.writing import check_output, write_tables
+    from catvec_jax.files.table import free_names
+    from catvec_jax.files.writing import check_output, write_tables
 
     _check_file(output)
     check_output(output, [edges, *data])
@@ -159,9 +159,9 @@ def usage(
     json: o.Json = False,
 ) -> None:
     """Find words whose meaning depends on the category, and how alike categories write."""
-    from catvec_jax.analysis.usage import word_usage
+    from catvec_jax.analysis.usage.compare import word_usage
     from catvec_jax.cli.reading import columns_from, read
-    from catvec_jax.data.writing import check_destination
+    from catvec_jax.files.writing import check_destination
 
     if output:
         _check_file(output)
@@ -204,7 +204,7 @@ def report(
     """Write one page about a model: a map of its categories, its loss and its errors."""
     from catvec_jax.analysis.report.page import write_report
     from catvec_jax.cli.reading import read_for
-    from catvec_jax.data.writing import check_destination
+    from catvec_jax.files.writing import check_destination
     from catvec_jax.model import load
 
     check_destination(output, data or [])

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 from catvec_jax.cli import options as o
 from catvec_jax.cli.options import option
 from catvec_jax.cli.terminal import print_json, print_table, watching
-from catvec_jax.data.columns import Columns
+from catvec_jax.files.columns import Columns
 
 if TYPE_CHECKING:
     from catvec_jax.analysis.audit import Finding
-    from catvec_jax.data.records import Records
-    from catvec_jax.data.table import Table
-    from catvec_jax.evaluation import Evaluation
+    from catvec_jax.files.records import Records
+    from catvec_jax.files.table import Table
+    from catvec_jax.inference.evaluation import Evaluation
 
 Show = Annotated[int, option("Rows to show of each table. --json has them all.", min=1)]
 
@@ -82,7 +82,7 @@ def audit(
     """Find rows that are probably filed wrongly, and categories that cannot be told apart."""
     from catvec_jax.analysis.audit import audit_blocks
     from catvec_jax.cli.reading import columns_from, read
-    from catvec_jax.data.writing import check_output, write_tables
+    from catvec_jax.files.writing import check_output, write_tables
     from catvec_jax.settings import Settings
 
     check_output(output, data)
@@ -117,8 +117,8 @@ def _audited(
     """Rows with no id get those that `train` would give them, for `update` to find."""
     import numpy as np
 
-    from catvec_jax.data.ids import HASH_COLUMN, blank_ids, hash_cell
-    from catvec_jax.data.table import Table, fold
+    from catvec_jax.files.table import Table, fold
+    from catvec_jax.text.ids import HASH_COLUMN, blank_ids, hash_cell
 
     table = Table.concatenate(records.table for records in blocks if records.table)
     table = table.take(finding.row for finding in findings)

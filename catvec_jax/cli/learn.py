@@ -14,13 +14,13 @@ from catvec_jax.cli import options as o
 from catvec_jax.cli.cluster import connect
 from catvec_jax.cli.options import option
 from catvec_jax.cli.terminal import note, print_json, watching
-from catvec_jax.data.columns import Columns
-from catvec_jax.data.locks import locked
-from catvec_jax.data.printable import printable
+from catvec_jax.files.columns import Columns
+from catvec_jax.files.locks import locked
+from catvec_jax.files.printable import printable
 
 if TYPE_CHECKING:
-    from catvec_jax.learning.control import Control
     from catvec_jax.model import Model, Summary
+    from catvec_jax.training.control import Control
 
 MODELS, RUN = "The models", "Long runs"
 LISTED = 20
@@ -93,10 +93,10 @@ def train(
 ) -> None:
     """Learn from labelled texts, and save the model."""
     given = locals()
-    from catvec_jax import training
     from catvec_jax.cli.reading import columns_from, read
     from catvec_jax.settings import Settings
-    from catvec_jax.storage import check_destination
+    from catvec_jax.storage.folder import check_destination
+    from catvec_jax.training import runs as training
 
     chosen = {
         name: given[name] for name in Settings.__dataclass_fields__ if given[name] not in (None, [])
@@ -139,7 +139,7 @@ def update(
     """Teach a model new rows, words and categories. A row with a known id replaces the old."""
     from catvec_jax.cli.reading import columns_from, read
     from catvec_jax.model import load
-    from catvec_jax.storage import check_destination
+    from catvec_jax.storage.folder import check_destination
 
     def run(control: "Control") -> "Model":
         old = load(model)
@@ -162,7 +162,8 @@ def join(
     ] = None,
 ) -> None:
     """Make one joint model from saved ones."""
-    from catvec_jax import joining, storage
+    from catvec_jax.storage import folder as storage
+    from catvec_jax.training import joining
 
     storage.check_destination(output)
     with _sole_writer(output):
@@ -193,7 +194,7 @@ def _learn(
             raise
         if not saves:
             return
-        from catvec_jax.learning import checkpoint
+        from catvec_jax.training import checkpoint
 
         model.save(output)
         checkpoint.discard(checkpoints)

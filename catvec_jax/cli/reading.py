@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from catvec_jax.data.columns import Columns, category_columns
-from catvec_jax.data.records import Records, read_records
+from catvec_jax.files.columns import Columns, category_columns
+from catvec_jax.files.records import Records, read_records
 from catvec_jax.model import Model
 
 

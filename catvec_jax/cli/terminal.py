@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, is_dataclass
 from typing import Any
 
-from catvec_jax.data.printable import printable
-from catvec_jax.learning.control import Control, Epoch
+from catvec_jax.files.printable import printable
+from catvec_jax.training.control import Control, Epoch
 
 
 def write_any_character() -> None:

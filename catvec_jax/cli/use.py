@@ -13,9 +13,9 @@ from catvec_jax.cli.terminal import note, print_json, print_table
 from catvec_jax.errors import CatvecError
 
 if TYPE_CHECKING:
-    from catvec_jax.data.table import Table
+    from catvec_jax.files.table import Table
+    from catvec_jax.inference.prediction import Prediction, Question
     from catvec_jax.model import Model
-    from catvec_jax.prediction import Prediction, Question
 
 
 def predict(
@@ -47,9 +47,9 @@ def predict(
 ) -> None:
     """Write every row back, with `predicted` and `confidence`."""
     from catvec_jax.cli.reading import read_for
-    from catvec_jax.data.writing import check_output, write_tables
+    from catvec_jax.files.writing import check_output, write_tables
+    from catvec_jax.inference.prediction import Question, predict_blocks
     from catvec_jax.model import load
-    from catvec_jax.prediction import Question, predict_blocks
 
     _check_outside(output, model)
     check_output(output, data)
@@ -93,8 +93,8 @@ def embed(
 ) -> None:
     """Write a unit vector for each row, or a zero one where no word is known."""
     from catvec_jax.cli.reading import read_for
-    from catvec_jax.data.writing import check_destination
-    from catvec_jax.exporting import write_array
+    from catvec_jax.files.exporting import write_array
+    from catvec_jax.files.writing import check_destination
     from catvec_jax.model import load
 
     check_destination(output, data)
@@ -150,8 +150,8 @@ def export(
     vectors: Annotated[str, option("words, entities or categories.")] = "words",
 ) -> None:
     """Write a model's vectors for other tools."""
-    from catvec_jax import exporting
-    from catvec_jax.data.writing import check_destination
+    from catvec_jax.files import exporting
+    from catvec_jax.files.writing import check_destination
     from catvec_jax.model import load
 
     for file in exporting.export_files(output):

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from catvec_jax.core.huffman import TILE, path_tiles
+from catvec_jax.core.trees import TILE, path_tiles
 from catvec_jax.core.types import PAD, Batch, Config, LossFn, Take, Task
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, Int8, UInt32
 from scipy import sparse
 
-from catvec_jax.data.ragged import Ragged
+from catvec_jax.core.ragged import Ragged
 
 _BLOCK = 16_384
 

@@ -8,11 +8,11 @@ import numpy as np
 from jaxtyping import Bool, Float, Float16, Int
 from scipy import sparse
 
-from catvec_jax.data.features import Features, count_features
-from catvec_jax.data.reader import Texts
-from catvec_jax.data.vocabulary import Vocabulary
 from catvec_jax.members.base import unit, weighted_rows
 from catvec_jax.members.profiles import Profiles
+from catvec_jax.text.features import Features, count_features
+from catvec_jax.text.reader import Texts
+from catvec_jax.text.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True, repr=False)

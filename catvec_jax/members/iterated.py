@@ -9,11 +9,11 @@ import numpy as np
 from jaxtyping import Float
 
 from catvec_jax import core
-from catvec_jax.data.ragged import Ragged, batches_of, round_up
-from catvec_jax.data.strips import strip_counts
-from catvec_jax.forks import require_jax
-from catvec_jax.learning.text_feed import Cutter, halo
+from catvec_jax.core.ragged import Ragged, batches_of, round_up
+from catvec_jax.core.strips import strip_counts
+from catvec_jax.members.forks import require_jax
 from catvec_jax.members.vectors import VectorModel
+from catvec_jax.training.text_feed import Cutter, halo
 
 _infer = jax.jit(core.infer, static_argnames=("config", "texts"))
 _on_device: dict[int, tuple[core.Params, core.Tree | None]] = {}

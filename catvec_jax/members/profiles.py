@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Float, Float16, Int
 from scipy import sparse
 
-from catvec_jax.data.features import with_values
-from catvec_jax.data.ragged import Ragged, spans
+from catvec_jax.core.ragged import Ragged, spans
+from catvec_jax.text.features import with_values
 
 ENTRIES = 3_000_000
 """Features in all the profiles together."""

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from jaxtyping import Float, Float16, Int
 
-from catvec_jax.data.features import bag_of_words, unit_tfidf
-from catvec_jax.data.ragged import Ragged
-from catvec_jax.data.reader import Texts
-from catvec_jax.data.vocabulary import Vocabulary
+from catvec_jax.core.ragged import Ragged
 from catvec_jax.errors import CatvecError
 from catvec_jax.members.base import Directions, unit, weighted_rows
 from catvec_jax.settings import Custom
+from catvec_jax.text.features import bag_of_words, unit_tfidf
+from catvec_jax.text.reader import Texts
+from catvec_jax.text.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True, repr=False)

@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from catvec_jax import CatvecError
 from catvec_jax.analysis import find_communities
-from catvec_jax.analysis.graph import read_graph
+from catvec_jax.analysis.communities.graph import read_graph
 
 SIZES = {"bread": 60, "bike": 40, "star": 25, "moth": 5}
 ROWS = [

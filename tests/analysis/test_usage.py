@@ -5,11 +5,12 @@ import pandas as pd
 import pytest
 
 from catvec_jax import CatvecError, Settings
-from catvec_jax.analysis import Usage, samples, word_usage
+from catvec_jax.analysis import Usage, word_usage
 from catvec_jax.analysis.arrays import presence
 from catvec_jax.analysis.inputs import labelled
-from catvec_jax.analysis.usage import jaccard
-from catvec_jax.data.columns import Columns
+from catvec_jax.analysis.usage import samples
+from catvec_jax.analysis.usage.compare import jaccard
+from catvec_jax.files.columns import Columns
 
 EDGES = [(f"a{n}", f"b{n}") for n in range(90)] + [("a0", "c0"), ("c0", "a0"), ("a1", "nobody")]
 

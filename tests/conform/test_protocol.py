@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from conform.planted import Planted
 
-from catvec_jax import conformance
-from catvec_jax.conformance import Core
+from catvec_jax.adapters import conformance
+from catvec_jax.adapters.conformance import Core
 from catvec_reference.conform import (
     Reference,
     Selection,

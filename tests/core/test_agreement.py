@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import catvec_reference as reference
 from catvec_jax import core
-from catvec_jax.conformance import Core
+from catvec_jax.adapters.conformance import Core
 from catvec_reference.conform.cases import infer_arguments, make_config
 from catvec_reference.conform.inputs import KINDS
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import catvec_reference as reference
 from catvec_jax import core
-from catvec_jax.conformance import Core
+from catvec_jax.adapters.conformance import Core
 from catvec_reference import PAD
 from catvec_reference.conform.cases import make_config
 from catvec_reference.huffman import tree_of

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import catvec_reference as reference
 from catvec_jax import core
-from catvec_jax.conformance import to_core
+from catvec_jax.adapters.conformance import to_core
 from catvec_reference import PAD
 from catvec_reference.conform.inputs import SIZES
 from catvec_reference.conform.samplers import improbable

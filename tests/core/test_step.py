@@ -13,7 +13,7 @@ from core.examples import fixed
 
 import catvec_reference as reference
 from catvec_jax import core
-from catvec_jax.conformance import Core, to_core
+from catvec_jax.adapters.conformance import Core, to_core
 from catvec_reference import PAD
 from catvec_reference.conform.cases import make_config
 from catvec_reference.conform.inputs import random_state

@@ -13,7 +13,7 @@ from core.examples import fixed
 
 import catvec_reference as reference
 from catvec_jax import core
-from catvec_jax.conformance import to_core
+from catvec_jax.adapters.conformance import to_core
 from catvec_reference.conform.cases import make_config
 
 CONFIG = make_config("cv-dbow", "mean", "neg-shared", dim=3)

@@ -7,10 +7,10 @@ from jaxtyping import Float
 from sklearn.decomposition import PCA
 
 from catvec_jax.analysis.arrays import strongest
-from catvec_jax.data.tokenizer import LANG_MARK, Numbering
-from catvec_jax.data.vocabulary import Vocabulary
+from catvec_jax.inference.similarity import category_means
 from catvec_jax.model import Model
-from catvec_jax.similarity import category_means
+from catvec_jax.text.tokenizer import LANG_MARK, Numbering
+from catvec_jax.text.vocabulary import Vocabulary
 
 NEIGHBOURS, KEYWORDS = 6, 10
 CANDIDATES = 40_000

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from catvec_jax.analysis.report.atlas import atlas, vocabulary
-from catvec_jax.analysis.usage_results import Usage
-from catvec_jax.data.tokenizer import choose_tokenizer
-from catvec_jax.data.vocabulary import Vocabulary
-from catvec_jax.evaluation import Evaluation
+from catvec_jax.analysis.usage.results import Usage
+from catvec_jax.inference.evaluation import Evaluation
 from catvec_jax.model import Model
+from catvec_jax.text.tokenizer import choose_tokenizer
+from catvec_jax.text.vocabulary import Vocabulary
 
 
 def contents(

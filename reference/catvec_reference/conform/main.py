@@ -14,7 +14,7 @@ from catvec_reference.conform.cases import CHOICES, Selection, generate
 from catvec_reference.conform.protocol import DTYPES, UsageError
 from catvec_reference.conform.runner import check, dtype_name, logger
 
-CORE = "catvec_jax.conformance:Core"
+CORE = "catvec_jax.adapters.conformance:Core"
 
 
 def main(arguments: Sequence[str], program: str = "catvec conform") -> int:

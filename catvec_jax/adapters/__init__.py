@@ -1,0 +1,1 @@
+"""catvec behind other programs' interfaces."""

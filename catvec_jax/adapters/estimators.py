@@ -1,0 +1,204 @@
+"""scikit-learn estimators around `train` and `Model`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Float
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from catvec_jax.errors import CatvecError
+from catvec_jax.files.columns import Columns
+from catvec_jax.files.formats.frames import frame_columns, is_frame
+from catvec_jax.files.records import Records, read_records
+from catvec_jax.model import Model
+from catvec_jax.settings import Recipe, Settings
+from catvec_jax.text.categories import Categories, Label
+from catvec_jax.training.runs import train
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class _Estimator(BaseEstimator):
+    """The fields are those of `Settings`, and become the constructor's parameters."""
+
+    model: Recipe | Sequence[Recipe] | None = None
+    optimizer: Any = Settings.optimizer
+    dim: int = Settings.dim
+    epochs: int | None = Settings.epochs
+    negatives: int = Settings.negatives
+    shared_negatives: bool = Settings.shared_negatives
+    window: int = Settings.window
+    shrink_windows: bool = Settings.shrink_windows
+    min_count: int | None = Settings.min_count
+    subsample: float = Settings.subsample
+    rate: float | None = Settings.rate
+    pooling: str | None = Settings.pooling
+    batch_size: int | None = Settings.batch_size
+    tokenizer: str = Settings.tokenizer
+    balance: bool = Settings.balance
+    word_vectors: Any = None
+    freeze_words: bool = Settings.freeze_words
+    random_state: int | np.random.RandomState | None = Settings.seed
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.one_d_array = True
+        tags.input_tags.two_d_array = False
+        return tags
+
+    def _train(self, X: Any, labels: Any, weights: Any, **fixed: Any) -> Model:
+        options = self.get_params(deep=False)
+        seed = options.pop("random_state")
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        if options["model"] is None:
+            del options["model"]
+        self.__dict__.pop("feature_names_in_", None)
+        if is_frame(X):
+            self.feature_names_in_ = np.array(frame_columns(X), object)
+        return train(self._read(X), labels, weights=weights, seed=seed, **(fixed | options))
+
+    def _read(self, X: Any) -> Iterator[Records]:
+        """`X` as texts. Every column of a frame or of a 2-D array is text."""
+        if isinstance(X, str | bytes):
+            raise CatvecError("X is one string, where several texts are needed. Put it in a list.")
+        if getattr(getattr(X, "dtype", None), "kind", None) in tuple("biufc"):
+            raise CatvecError("X holds numbers. Give the texts themselves, with no vectoriser.")
+        names = ["text"]
+        if is_frame(X):
+            names = list(getattr(self, "feature_names_in_", frame_columns(X)))
+        elif isinstance(X, np.ndarray) and X.ndim == 2:
+            names = list(map(str, range(X.shape[1])))
+            X = (dict(zip(names, row, strict=True)) for row in X.tolist())
+        blocks = read_records(X, Columns(tuple(names), category=None))
+        return (replace(block, ids=None) for block in blocks)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class CatvecClassifier(ClassifierMixin, _Estimator):
+    """Files texts under categories.
+
+    >>> classifier = CatvecClassifier().fit(["usb cable", "frying pan"], ["tech", "kitchen"])
+    >>> classifier.predict(["iron pan"]).tolist()
+    ['kitchen']
+
+    The parameters are the options of `train`, with `random_state` for `seed`.
+
+    Attributes:
+        model_: The trained `Model`.
+        classes_: The labels, sorted, in the type that `y` had.
+        class_prior_: Each label's share of the training rows.
+    """
+
+    neighbours: int | None = Settings.neighbours
+    validation: float | None = Settings.validation
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train on texts and one label for each."""
+        if y is None:
+            raise CatvecError(
+                "CatvecClassifier requires y to be passed, but the target y is None. "
+                "Give a label for each text."
+            )
+        y = column_or_1d(list(y) if isinstance(y, Iterator) else y, warn=True)
+        classes, names, labels = _encode(y)
+        self.model_ = self._train(X, labels, sample_weight)
+        ids = self.model_.categories.ids(names)  # -1 where no row of a class could be used
+        counts = np.where(ids < 0, 0, self.model_.categories.counts[ids])
+        self.classes_, self.class_prior_ = classes, counts / counts.sum()
+        self._class_of_id = np.argsort(ids)[np.count_nonzero(ids < 0) :]
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """A label for each text. One with no known word gets the most frequent."""
+        check_is_fitted(self, "model_")
+        parts = [np.zeros(0, int)]
+        for block in self._read(X):
+            ids, chances = self.model_.chances(self.model_.reader.texts(block))
+            best = self._class_of_id[ids[:, 0]]
+            parts.append(np.where(chances[:, 0] > 0, best, self.class_prior_.argmax()))
+        return self.classes_[np.concatenate(parts)]
+
+    def predict_proba(self, X: Any) -> Float[np.ndarray, "texts classes"]:
+        """The chance of each of `classes_`. Rows sum to 1, and the largest is `predict`'s."""
+        check_is_fitted(self, "model_")
+        chances = np.zeros((0, len(self.classes_)))
+        if len(found := self.model_.probabilities(self._read(X))):
+            chances = np.zeros((len(found), len(self.classes_)))
+            chances[:, self._class_of_id] = found
+            chances[~found.any(1)] = self.class_prior_
+            chances += np.maximum(1 - chances.sum(1, keepdims=True), 1e-12) / chances.shape[1]
+        return chances / chances.sum(1, keepdims=True)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class CatvecTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
+    """Turns texts into unit vectors.
+
+    The parameters are the options of `train`, with `random_state` for `seed`. The default model
+    is `cv-dbow-neg` where `y` holds a class for each text, and `ev-dbow-neg` otherwise.
+
+    Attributes:
+        model_: The trained `Model`.
+    """
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Train on texts. `y` is used if it holds classes, and ignored if it is anything else."""
+        labels = None
+        if y is not None and type_of_target(y) in ("binary", "multiclass"):
+            labels = _encode(column_or_1d(y))[2]
+        model = "ev-dbow-neg" if labels is None else "cv-dbow-neg"
+        self.model_ = self._train(X, labels, sample_weight, model=model, validation=0)
+        self._n_features_out = self.model_.dim
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+        """`fit`, then `transform`."""
+        X = list(X) if isinstance(X, Iterator) else X
+        return self.fit(X, y, sample_weight).transform(X)
+
+    def transform(self, X: Any) -> Float[np.ndarray, "texts dim"]:
+        """A unit vector for each text, or a zero one if none of its words is known."""
+        check_is_fitted(self, "model_")
+        return self.model_.embed(self._read(X))
+
+
+def _encode(y: np.ndarray) -> tuple[np.ndarray, list[Label], list[Label]]:
+    """The classes, the category that stands for each class, and each row's category.
+
+    That is the class itself, unless a model would take two for one (`A>B` and `A > B`) or one
+    for a blank. Then it is the index.
+    """
+    try:
+        classes, index = np.unique(y, return_inverse=True)
+    except TypeError as error:
+        raise CatvecError(
+            f"The labels cannot be sorted ({error}). Make them all strings or all numbers, "
+            "and leave out rows that have none."
+        ) from error
+    if (
+        classes.dtype.kind == "f"
+        and not (np.isfinite(classes) & (classes == classes.round())).all()
+    ):
+        raise CatvecError(
+            "Unknown label type: y is continuous, or holds NaN or infinity. Give each text a class."
+        )
+    names: list[Label] = [c if type(c) is int else str(c).strip() for c in classes.tolist()]
+    distinct = "" not in names and len(set(map(Categories().key, names))) == len(names)
+    names = names if distinct else list(range(len(names)))
+    return classes, names, [names[i] for i in index.tolist()]

@@ -1,0 +1,1 @@
+"""The communities of a graph, as categories (5.2)."""

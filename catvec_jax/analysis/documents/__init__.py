@@ -1,0 +1,1 @@
+"""Document vectors from word vectors."""

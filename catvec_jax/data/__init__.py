@@ -1,1 +1,0 @@
-"""Files, text and ids. Nothing here imports JAX."""

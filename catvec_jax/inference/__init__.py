@@ -1,0 +1,1 @@
+"""Using a trained model: ranking, confidence, prediction, evaluation and similarity."""

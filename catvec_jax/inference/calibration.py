@@ -1,0 +1,295 @@
+"""From scores to probabilities, and to the confidence that a given precision needs."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from catvec_jax.core.ragged import Ragged
+from catvec_jax.errors import CatvecError
+from catvec_jax.inference.levels import ancestry, at_level
+from catvec_jax.inference.ranking import ABSENT, CANDIDATES, Ranking
+from catvec_jax.text.categories import Categories
+
+log = logging.getLogger(__name__)
+
+Z = 1.2816
+"""Lower bounds on precision hold with 90 % confidence."""
+
+
+@dataclass(frozen=True, repr=False)
+class HeldOut:
+    """What a model made of rows that it had not seen, and their true categories."""
+
+    ranking: Ranking
+    truth: Ragged
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def take(self, rows: Int[np.ndarray, " rows"]) -> HeldOut:
+        return HeldOut(self.ranking.take(rows), self.truth.take(rows))
+
+    def renumber(self, number: Int[np.ndarray, " categories"]) -> HeldOut | None:
+        """With each category's new number. Those with -1 go, and so do the rows that they had."""
+        truth, ids = self.truth.renumber(number), number[self.ranking.ids]
+        scores = np.where(ids < 0, ABSENT, self.ranking.scores)
+        order = np.argsort(-scores, axis=1, kind="stable")
+        ids, scores = (np.take_along_axis(a, order, axis=1) for a in (np.maximum(ids, 0), scores))
+        renumbered = HeldOut(replace(self.ranking, ids=ids, scores=scores), truth)
+        return renumbered.take(np.flatnonzero(truth.lengths)) or None
+
+    @classmethod
+    def concatenate(cls, parts: list[HeldOut]) -> HeldOut:
+        rankings, truths = [part.ranking for part in parts], [part.truth for part in parts]
+        return cls(Ranking.concatenate(rankings), Ragged.concatenate(truths))
+
+    @classmethod
+    def best(cls, parts: list[list[HeldOut]], smooth: bool) -> tuple[int, HeldOut]:
+        """The best of some trials, given each part of the rows under each trial.
+
+        Log loss separates close trials better, but needs `smooth` scores: one neighbour has none.
+        """
+        trials = [cls.concatenate(list(trial)) for trial in zip(*parts, strict=True)]
+        faults = [t.temperature_and_loss()[1] if smooth else -t.accuracy for t in trials]
+        return faults.index(min(faults)), trials[faults.index(min(faults))]
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.hits()[:, 0].mean())
+
+    def hits(self) -> Bool[np.ndarray, "rows candidates"]:
+        ranked = (self.ranking.scores > ABSENT / 2) & self.ranking.known[:, None]
+        return matches(self.ranking.ids, self.truth) & ranked
+
+    def temperature_and_loss(self) -> tuple[float, float]:
+        """The temperature with the least log loss, and that loss."""
+        gaps, hits = self.ranking.scores - self.ranking.scores[:, :1], self.hits()
+
+        def loss(temperature: float) -> float:
+            odds = np.exp(gaps / np.float32(temperature))
+            return float(-np.log((odds * hits).sum(1) / odds.sum(1) + 1e-3).mean())
+
+        # The faint pull towards 1 decides where every row is right and lower is always better.
+        best = 1.0
+        for step in (2.0, 2**0.25):
+            options = best * step ** np.arange(-3, 4)
+            best = min(options, key=lambda t: loss(t) + np.log(t) ** 2 / len(self))
+        return float(best), loss(best)
+
+
+@dataclass(frozen=True, repr=False)
+class Calibration:
+    """A softmax at the best temperature, and a logistic correction of its first probability."""
+
+    temperature: float = 1.0
+    first: tuple[float, ...] = (1.0, 0.0, 0.0)
+    """Weights of the first category's log odds, of the evidence, and of 1."""
+    others: tuple[float, ...] | None = None
+    """Where rows have several categories, the same for each later one."""
+    threshold: float = 0.5
+    """The probability from which a later category is named too."""
+    reach: float = 1.0
+    """How often the truth is ranked at all, when it is not first."""
+    familiar: float = 0.0
+    """All but 2 % of held-out rows had this `likeness`. Below it, every chance falls towards 0."""
+    held_out: HeldOut | None = None
+    by_familiarity: bool = True
+    """False where the held-out rows come from format 1, which did not record it."""
+    unsupported: str | None = None
+    """Why no row could be held out, if that was wanted."""
+    _thresholds: dict[tuple[float, int | None], list[float]] = field(
+        default_factory=dict, init=False, metadata={"saved": False}
+    )
+
+    @classmethod
+    def fit(cls, held_out: HeldOut, several: bool) -> Calibration:
+        known = held_out.take(np.flatnonzero(held_out.ranking.known))
+        if not len(known):
+            return cls()
+        ranking, hits = known.ranking, known.hits()
+        temperature = known.temperature_and_loss()[0]
+        signs = _signs(ranking, _softmax(ranking.scores, temperature))
+        wrong, recorded = hits[~hits[:, 0]], bool((ranking.familiarity >= 0).all())
+        others, threshold = None, 0.5
+        if several and hits.shape[1] > 1:
+            later = ranking.scores[:, 1:] > ABSENT / 2
+            others = _logistic(signs[:, 1:][later], hits[:, 1:][later])
+            threshold = _best_f1(_sigmoid(signs[:, 1:] @ others), hits, len(known.truth.values))
+        return cls(
+            temperature,
+            _logistic(signs[:, 0], hits[:, 0]),
+            others,
+            threshold,
+            float((wrong.any(1).sum() + 1) / (len(wrong) + 1)),
+            float(np.quantile(likeness(ranking, recorded), 0.02)),
+            held_out,
+            recorded,
+        )
+
+    @classmethod
+    def modest(cls, unsupported: str) -> Calibration:
+        """Fitted once, on five data sets with one row a category."""
+        return cls(2.4, (0.6, 0.0, -0.9), reach=0.5, unsupported=unsupported)
+
+    def probabilities(
+        self, ranking: Ranking, candidates: int | None = None
+    ) -> Float[np.ndarray, "texts candidates"]:
+        """The chance that each ranked category is right. They fall from the first.
+
+        What the held-out rows' truth had outside the `candidates` goes to the rest.
+        """
+        shares = _softmax(ranking.scores, self.temperature)
+        signs = _signs(ranking, shares if self.others else shares[:, :1])
+        first = _sigmoid(signs[:, :1] @ self.first)
+        if self.others:
+            rest = _sigmoid(signs[:, 1:] @ self.others)
+        else:
+            near, far = np.hsplit(shares[:, 1:] + 1e-300, [(candidates or shares.shape[1]) - 1])
+            parts = (near, self.reach), (far, max(1 - self.reach, 1e-3))
+            rest = (1 - first) * np.hstack([s * p / p.sum(1, keepdims=True) for p, s in parts])
+        chances = np.minimum.accumulate(np.hstack([first, rest]), axis=1)
+        if self.familiar > 0:
+            chances *= np.clip(likeness(ranking, self.by_familiarity) / self.familiar, 0.01, 1)[
+                :, None
+            ]
+        return chances * (ranking.scores > ABSENT / 2) * ranking.known[:, None]
+
+    def thresholds(
+        self, categories: Categories, precision: float, level: int | None
+    ) -> list[float]:
+        """The least confidence at which to answer with a category, with its parent, and so on.
+
+        Each is set on the held-out rows that the ones before leave unanswered. It is as low as
+        keeps both its own answers' precision and the Wilson lower bound on that of all so far.
+        """
+        if not 0 < precision < 1:
+            raise CatvecError(f"The precision is {precision!r}. Give a fraction, such as 0.95.")
+        if (precision, level) not in self._thresholds:
+            found = self._thresholds[precision, level] = self._fit_thresholds(
+                categories, precision, level
+            )
+            if min(found) == np.inf:
+                cause = self.unsupported or (
+                    f"its {len(self.held_out or ()):,} held-out rows are too few or too often wrong"
+                )
+                log.warning(
+                    "No row is answered: this model cannot support a precision of %g, since %s. "
+                    "Train on more rows of each category, or ask for less.",
+                    *(precision, cause),
+                )
+        return self._thresholds[precision, level]
+
+    def _fit_thresholds(
+        self, categories: Categories, precision: float, level: int | None
+    ) -> list[float]:
+        if self.held_out is None:
+            return [np.inf]
+        ranking, truth = self.held_out.ranking, self.held_out.truth
+        ids, chances = at_level(ranking.ids, self.probabilities(ranking), categories, level)
+        unanswered, thresholds, before = ranking.known.copy(), [], np.zeros(0, bool)
+        for step, (depth, confidence) in enumerate(
+            zip(*ancestry(ids, chances, categories, level), strict=True)
+        ):
+            # A category that has others under it is only right as a leaf if it is the true one.
+            at = np.maximum(depth, 1) if step else min(level or categories.depth, categories.depth)
+            rows, right = unanswered & (depth > 0), categories.agree(ids[:, 0], at, truth)
+            thresholds.append(_least_confidence(confidence[rows], right[rows], before, precision))
+            before = np.append(before, right[rows & (confidence >= thresholds[-1])])
+            unanswered &= confidence < thresholds[-1]
+        return thresholds
+
+
+def by_category(
+    ids: Int[np.ndarray, "texts n"], chances: Float[np.ndarray, "texts n"], categories: Categories
+) -> Float[np.ndarray, "texts categories"]:
+    """A column for each category. Those that no neighbour voted for share what is left."""
+    dense = np.zeros((len(ids), len(categories)))
+    chances = np.hstack([chances[:, :1], chances[:, 1:] * (1 - 1e-9)])  # the first wins a tie
+    np.add.at(dense, (np.arange(len(ids))[:, None], ids), chances)
+    unranked = (dense == 0) & (categories.counts > 0) & (chances[:, :1] > 0)
+    left = np.maximum(1 - dense.sum(1), 1e-9) / np.maximum(unranked.sum(1), 1)
+    least = np.where(chances > 0, chances, 1).min(1)
+    return dense + unranked * np.minimum(left, least / 2)[:, None]
+
+
+def likeness(ranking: Ranking, by_familiarity: bool) -> Float[np.ndarray, " texts"]:
+    """How like the training rows a text is. One from outside the tree has little evidence for any
+    category, and many words that were never seen."""
+    return np.maximum(ranking.evidence, 0) * (ranking.familiarity**2 if by_familiarity else 1)
+
+
+def matches(ids: Int[np.ndarray, "rows n"], truth: Ragged) -> Bool[np.ndarray, "rows n"]:
+    """Whether each id is one of its row's true ones."""
+    true = truth.padded(max(int(truth.lengths.max(initial=0)), 1), -1)
+    return (ids[:, :, None] == true[:, None]).any(2)
+
+
+def _least_confidence(
+    confidence: Float[np.ndarray, " n"],
+    right: Bool[np.ndarray, " n"],
+    before: Bool[np.ndarray, " answered"],
+    precision: float,
+) -> float:
+    order = np.argsort(-confidence, kind="stable")
+    own, hits = np.arange(1, len(order) + 1), np.cumsum(right[order])
+    n = own + len(before)
+    rate = (hits + before.sum()) / n
+    spread = Z * np.sqrt(rate * (1 - rate) / n + Z**2 / (4 * n**2))
+    bound = (rate + Z**2 / (2 * n) - spread) / (1 + Z**2 / n)
+    ends_tie = np.diff(confidence[order], append=-np.inf) < 0
+    supported = np.flatnonzero((bound >= precision) & (hits >= precision * (own + 1)) & ends_tie)
+    return float(confidence[order[supported[-1]]]) if len(supported) else np.inf
+
+
+def _softmax(
+    scores: Float[np.ndarray, "texts n"], temperature: float
+) -> Float[np.ndarray, "texts n"]:
+    odds = np.exp((scores - scores[:, :1]).astype(np.float64) / temperature)
+    return odds / odds[:, :CANDIDATES].sum(1, keepdims=True)
+
+
+def _signs(
+    ranking: Ranking, shares: Float[np.ndarray, "texts n"]
+) -> Float[np.ndarray, "texts n 3"]:
+    """What a category's chance is judged by: its log odds, its own evidence, and 1."""
+    scores = ranking.scores[:, : shares.shape[1]]
+    signs = np.ones((*shares.shape, 3))
+    signs[..., 0] = np.log((shares + 1e-4) / (1 - shares + 1e-4))
+    signs[..., 1] = ranking.evidence[:, None] + np.maximum(scores - scores[:, :1], -50)
+    return signs
+
+
+def _sigmoid(x: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
+    """Never 0, which would mean that there is no answer."""
+    return 1 / (1 + np.exp(-np.clip(x, -14, 14)))
+
+
+def _logistic(signs: Float[np.ndarray, "n 3"], right: Bool[np.ndarray, " n"]) -> tuple[float, ...]:
+    """Logistic regression by Newton's method, drawn towards leaving the odds as they are.
+
+    More evidence must never lower a confidence: where the rows say so, it is left out.
+    """
+    prior, spread = np.array([1.0, 0, 0]), signs[:, 1].var() if len(signs) else 1
+    for stiffness in (4 * spread + 1e-3, 1e12):
+        pull, weights = np.diag([4, stiffness, 1]), np.zeros(3)
+        for _ in range(25):
+            chance = _sigmoid(signs @ weights)
+            slope = signs.T @ (chance - right) + pull @ (weights - prior)
+            weights -= np.linalg.solve((signs.T * (chance * (1 - chance))) @ signs + pull, slope)
+        if weights[1] >= 0:
+            break
+    return tuple(weights.tolist())
+
+
+def _best_f1(
+    later: Float[np.ndarray, "rows n"], hits: Bool[np.ndarray, "rows _n"], true: int
+) -> float:
+    def f1(threshold: float) -> float:
+        named = later >= threshold
+        return (hits[:, 0].sum() + hits[:, 1:][named].sum()) / (len(hits) + named.sum() + true)
+
+    return max((0.5, 0.4, 0.6, 0.3, 0.7, 0.2), key=f1)

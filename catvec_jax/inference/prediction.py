@@ -1,0 +1,175 @@
+"""Answers for texts: a category and its confidence, at the level and precision asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from catvec_jax.core.ragged import Ragged
+from catvec_jax.errors import CatvecError, not_one_of, require_whole
+from catvec_jax.files import cells
+from catvec_jax.files.records import Records
+from catvec_jax.inference.levels import ancestry, at_level
+from catvec_jax.members.base import unit
+from catvec_jax.model import Model
+from catvec_jax.text.categories import Label
+from catvec_jax.text.reader import Texts
+from catvec_jax.text.tokenizer import Numbering, Tokens
+
+
+class Prediction(NamedTuple):
+    """The answer for one text."""
+
+    category: Label | None
+    """`None` if no word of the text is known, or no answer reaches the precision asked for."""
+    confidence: float
+    """The chance that `category` is right, or 0 with no category."""
+    top: list[tuple[Label, float]]
+    """The leading categories and their chances, whatever the precision."""
+    categories: list[Label]
+    """Every category that the text is taken to have. More than one only if training rows had."""
+    fallback: bool = False
+    """Whether `category` is an ancestor, given because its descendants were unsure."""
+    words: list[str] | None = None
+    neighbours: list[str] | None = None
+    """With `explain`: the words that decided it, and the ids of the nearest training items."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """What is asked of each text. `Model.predict` describes the fields."""
+
+    top: int = 1
+    level: int | None = None
+    precision: float | None = None
+    explain: bool = False
+
+    def __post_init__(self) -> None:
+        require_whole(top=self.top, level=self.level)
+
+
+class Answers(NamedTuple):
+    """Predictions as arrays."""
+
+    ids: Int[np.ndarray, "texts candidates"]
+    chances: Float[np.ndarray, "texts candidates"]
+    named: Int[np.ndarray, " texts"]
+    """How many of the first candidates the text is taken to have."""
+    steps: Int[np.ndarray, " texts"]
+    """How far above the first candidate the answer is, or -1 for no answer."""
+    confidence: Float[np.ndarray, " texts"]
+
+
+def answer(model: Model, texts: Texts, question: Question) -> Answers:
+    (ids, chances), calibration = model.chances(texts, question.top), model.calibration
+    ids, chances = at_level(ids, chances, model.categories, question.level)
+    known = chances[:, 0] > 0
+    steps, confidence = np.where(known, 0, -1), chances[:, 0]
+    least = calibration.threshold if model.several else np.inf
+    if question.precision is not None:
+        needed = _thresholds(model, question.precision, question.level)
+        _, confidences = ancestry(ids, chances, model.categories, question.level)
+        enough = (confidences >= np.array(needed)[:, None]) & known
+        steps = np.where(enough.any(0), enough.argmax(0), -1)
+        confidence = confidences[steps, np.arange(len(steps))] * (steps >= 0)
+        least = max(least, needed[0], question.precision)
+    named = (1 + (chances[:, 1:] >= least).sum(1)) * (steps == 0)
+    return Answers(ids, chances, named, steps, confidence)
+
+
+def _thresholds(model: Model, precision: float, level: int | None) -> list[float]:
+    if model.calibration.held_out is None and not model.calibration.unsupported:
+        raise CatvecError(
+            "This model was not calibrated on held-out rows, so it cannot promise a precision. "
+            "Train it again without `--validation 0`, or join it with `--calibrate DATA`."
+        )
+    return model.calibration.thresholds(model.categories, precision, level)
+
+
+def predict_blocks(
+    model: Model, blocks: Iterable[Records], question: Question, pool: str | Iterable[Any] | None
+) -> Iterator[tuple[Records, list[Prediction]]]:
+    """Each block with its predictions. Only pooling holds more than one block at a time."""
+    if pool is None:
+        for records in blocks:
+            yield records, predict_texts(model, model.reader.texts(records), question)
+        return
+    if question.precision is not None:
+        raise CatvecError(
+            "A precision is promised from held-out single texts, so it does not hold for pooled "
+            "ones. Leave out --precision or --pool, or join each group's texts into one row, in "
+            "training too."
+        )
+    blocks = list(blocks)
+    groups = _groups(blocks, pool)
+    pooled = _pool([model.reader.texts(records) for records in blocks], groups) if blocks else None
+    predictions = predict_texts(model, pooled, question) if pooled else []
+    by_row = map(predictions.__getitem__, groups.tolist())
+    for records in blocks:
+        yield records, list(islice(by_row, len(records)))
+
+
+def predict_texts(model: Model, texts: Texts, question: Question) -> list[Prediction]:
+    ids, chances, named, steps, confidence = answer(model, texts, question)
+    tree, width = model.categories, max(question.top, int(named.max(initial=0)))
+    names = {
+        index: tree.ancestor(tree.labels[index], question.level)
+        if question.level
+        else tree.labels[index]
+        for index in np.unique(ids[:, :width]).tolist()
+    }
+    reasons: Iterable[tuple[Any, Any]] = repeat((None, None))
+    if question.explain:
+        from catvec_jax.inference.explanation import explain
+
+        reasons = explain(model, texts, np.where(chances[:, 0] > 0, ids[:, 0], -1))
+    predictions = []
+    columns = (
+        column.tolist() for column in (ids[:, :width], chances[:, :width], named, steps, confidence)
+    )
+    for row, odds, count, step, sure, why in zip(*columns, reasons, strict=False):
+        labels = [names[index] for index in row]
+        top = [pair for pair in zip(labels[: question.top], odds, strict=False) if pair[1] > 0]
+        if step > 0:
+            labels, count = [tree.ancestor(labels[0], len(tree.path(labels[0])) - step)], 1
+        first = labels[0] if count else None
+        predictions.append(Prediction(first, sure, top, labels[:count], step > 0, *why))
+    return predictions
+
+
+def _groups(blocks: list[Records], pool: str | Iterable[Any]) -> Int[np.ndarray, " rows"]:
+    """A number for each key. A row with a blank key stands alone."""
+    if isinstance(pool, str):
+        columns = [records.table.find(pool) if records.table else None for records in blocks]
+        if blocks and not any(columns):
+            raise not_one_of("column", pool, blocks[0].table.columns if blocks[0].table else ())
+        pool = chain.from_iterable(
+            column or [None] * len(records) for column, records in zip(columns, blocks, strict=True)
+        )
+    keys = cells.names(list(pool), "key to pool by", lambda row: f"row {row + 1}")
+    if len(keys) != (rows := sum(map(len, blocks))):
+        raise CatvecError(
+            f"There are {len(keys):,} keys to pool by and {rows:,} texts. Give one each."
+        )
+    return Numbering().number(key or row for row, key in enumerate(keys))
+
+
+def _pool(parts: list[Texts], groups: Int[np.ndarray, " rows"]) -> Texts:
+    """One text for each group: its words end to end, and the sum of its outside vectors."""
+    words, order = Numbering(), np.argsort(groups, kind="stable")
+    ids = Ragged.concatenate([part.tokens.renumbered(words) for part in parts]).take(order)
+    ends = np.concatenate([[0], np.cumsum(np.bincount(groups))])
+    outside = {
+        name: np.add.reduceat(
+            unit(np.concatenate([p.outside[name] for p in parts]))[order], ends[:-1]
+        )
+        for name in parts[0].outside
+    }
+    return Texts(
+        Tokens(list(words), Ragged(ids.values, ids.offsets[ends]), parts[0].tokens.edition), outside
+    )

@@ -1,0 +1,242 @@
+"""From the members' outputs to each text's leading categories."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from catvec_jax.core.ragged import Ragged
+from catvec_jax.members.base import Items, side_by_side
+from catvec_jax.members.classifier import Classifier
+from catvec_jax.members.search import CELLS, highest, nearest
+from catvec_jax.members.vectors import OutsideVectors, VectorModel
+from catvec_jax.text.reader import Texts
+
+Member = Classifier | VectorModel | OutsideVectors
+Spatial = VectorModel | OutsideVectors
+
+CANDIDATES = 20
+"""The leading categories, over which a softmax is taken."""
+ABSENT = np.float32(-1e4)
+"""The score of a place in a ranking that no category fills."""
+SHARPNESS = 15.0
+"""A neighbour's vote is `exp(15 (its cosine - the nearest's))`."""
+LEADERS, CLOSE, SEARCHED = 3, 4.0, 2048
+"""Beside a classifier, only the 3 leading categories within 4 of the top logit are searched for
+neighbours, and only each one's latest 2,048 items."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How the nearest training items vote."""
+
+    neighbours: int = 20
+    weight: float = 0.5
+    """Beside a classifier, a score is the logit plus `weight * log(0.02 + share of the vote)`."""
+
+    @classmethod
+    def options(cls, beside_classifier: bool, neighbours: int | None) -> list[Rule]:
+        """The rules that validation chooses from. The first is used where there is none."""
+        if beside_classifier:
+            return [cls(neighbours or 20, weight) for weight in (0.5, 1.0)]
+        return [cls(k) for k in ([neighbours] if neighbours else (20, 5, 1))]
+
+
+@dataclass(frozen=True, repr=False)
+class Ranking:
+    """Each text's leading categories, the best first."""
+
+    ids: Int[np.ndarray, "texts candidates"]
+    scores: Float[np.ndarray, "texts candidates"]
+    evidence: Float[np.ndarray, " texts"]
+    """How like the training rows a text is: its top logit, or else its nearest item's cosine."""
+    known: Bool[np.ndarray, " texts"]
+    """False where no member knows any of the text."""
+    familiarity: Float[np.ndarray, " texts"]
+    """The share of the text that was seen in training, from 0 to 1, or -1 if not recorded."""
+
+    def take(self, rows: np.ndarray) -> Ranking:
+        return Ranking(
+            self.ids[rows],
+            self.scores[rows],
+            self.evidence[rows],
+            self.known[rows],
+            self.familiarity[rows],
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Ranking]) -> Ranking:
+        width = max(part.ids.shape[1] for part in parts)
+
+        def widen(values: np.ndarray, fill: float) -> np.ndarray:
+            return np.pad(values, ((0, 0), (0, width - values.shape[1])), constant_values=fill)
+
+        return cls(
+            np.concatenate([widen(part.ids, 0) for part in parts]),
+            np.concatenate([widen(part.scores, float(ABSENT)) for part in parts]),
+            np.concatenate([part.evidence for part in parts]),
+            np.concatenate([part.known for part in parts]),
+            np.concatenate([part.familiarity for part in parts]),
+        )
+
+
+def spatial(members: Sequence[Member]) -> list[Spatial]:
+    """The members whose vectors make the joint space."""
+    return [member for member in members if not isinstance(member, Classifier)]
+
+
+def classifiers(members: Sequence[Member]) -> list[Classifier]:
+    return [member for member in members if isinstance(member, Classifier)]
+
+
+def embed(members: Sequence[Member], texts: Texts) -> Float[np.ndarray, "texts dim"]:
+    """Joint unit vectors. A classifier's own are used only if there are no others."""
+    return side_by_side([member.embed(texts) for member in spatial(members) or members])
+
+
+def item_vectors(
+    members: Sequence[Member], rows: Int[np.ndarray, " rows"]
+) -> Float[np.ndarray, "rows dim"]:
+    return side_by_side([member.items.vectors(rows) for member in spatial(members)])
+
+
+def rank(
+    members: Sequence[Member],
+    items: Items,
+    present: Bool[np.ndarray, " categories"],
+    texts: Texts,
+    rules: Sequence[Rule],
+    top: int = CANDIDATES,
+) -> list[Ranking]:
+    """One ranking for each rule. Only categories that are `present` are ever named."""
+    top, most = (
+        min(max(top, items.candidates), len(present)),
+        max(rule.neighbours for rule in rules),
+    )
+    if not classifiers(members):
+        queries = embed(members, texts)
+        cosines, found = nearest_items(members, queries, items.labelled, max(most, CANDIDATES))
+        known = (queries != 0).sum(1) > 0
+        familiarity = np.max([member.familiarity(texts) for member in spatial(members)], axis=0)
+        votes = (_by_vote(items, cosines, found, rule, top) for rule in rules)
+        return [Ranking(*vote, cosines[:, 0], known, familiarity) for vote in votes]
+    ranking = by_logit(classifiers(members), present, texts, top)
+    if not spatial(members) or top < 2 or not any(rule.weight for rule in rules):
+        return [ranking] * len(rules)
+    close = ranking.scores[:, :LEADERS] > ranking.scores[:, :1] - CLOSE
+    rows = np.flatnonzero(close[:, 1] & ranking.known)
+    leaders = np.where(close[rows], ranking.ids[rows, :LEADERS], -1)
+    cosines = _nearest_within(members, items, embed(members, texts.take(rows)), leaders, most)
+    return [_with_vote(ranking, rows, cosines, rule) for rule in rules]
+
+
+def by_logit(
+    members: Sequence[Classifier], present: Bool[np.ndarray, " categories"], texts: Texts, top: int
+) -> Ranking:
+    parts, familiarity = zip(*(member.read(texts) for member in members), strict=True)
+    hidden = np.hstack(parts) / np.float32(len(members))
+    codes = members[0].codes if len(members) == 1 else np.hstack([m.codes for m in members])
+    return replace(leading(hidden, codes, present, top), familiarity=familiarity[0])
+
+
+def leading(
+    hidden: Float[np.ndarray, "texts dim"],
+    codes: Float[np.ndarray, "categories dim"],
+    present: Bool[np.ndarray, " categories"],
+    top: int,
+) -> Ranking:
+    """The `top` highest logits of each hidden vector."""
+    parts, size, absent = [], max(CELLS // len(codes), 256), np.flatnonzero(~present)
+    for start in range(0, max(len(hidden), 1), size):
+        logits = hidden[start : start + size] @ codes.T
+        logits[:, absent] = ABSENT
+        parts.append(highest(logits, top))
+    ids, scores = (np.concatenate(columns) for columns in zip(*parts, strict=True))
+    return Ranking(
+        ids, scores, scores[:, 0], (hidden != 0).sum(1) > 0, np.ones(len(ids), np.float32)
+    )
+
+
+def nearest_items(
+    members: Sequence[Member],
+    queries: Float[np.ndarray, "queries dim"],
+    among: Int[np.ndarray, " among"],
+    k: int,
+) -> tuple[Float[np.ndarray, "queries k"], Int[np.ndarray, "queries k"]]:
+    """The cosines and indices of the `k` nearest of some items. Exact, a part at a time."""
+    cosines, found = np.zeros((len(queries), 0), np.float32), np.zeros((len(queries), 0), int)
+    for part in np.array_split(among, -(-len(among) * queries.shape[1] // 2**24)):
+        more, place = nearest(queries, item_vectors(members, part), k)
+        best, cosines = highest(np.hstack([cosines, more]), k)
+        found = np.take_along_axis(np.hstack([found, part[place]]), best, axis=1)
+    return cosines, found
+
+
+def _by_vote(
+    items: Items,
+    cosines: Float[np.ndarray, "texts k"],
+    found: Int[np.ndarray, "texts k"],
+    rule: Rule,
+    top: int,
+) -> tuple[Int[np.ndarray, "texts top"], Float[np.ndarray, "texts top"]]:
+    """Items past the voters get a say too small to matter, which orders the runners-up."""
+    votes = np.exp(SHARPNESS * (cosines - cosines[:, :1])) * items.weights[found]
+    votes[:, rule.neighbours :] *= 0.02 / items.weights[found[:, rule.neighbours :]]
+    votes[:, rule.neighbours :] *= votes[:, :1]
+    named = items.categories.take(found.ravel())
+    span = int(named.values.max(initial=0)) + 1
+    pairs, pair = np.unique(
+        named.rows // found.shape[1] * np.int64(span) + named.values, return_inverse=True
+    )
+    totals = np.bincount(pair, votes.ravel()[named.rows])
+    order = np.lexsort((-totals, pairs // span))
+    lengths = np.bincount(pairs // span, minlength=len(found))
+    ids = Ragged.from_lengths((pairs % span)[order].astype(np.int32), lengths)
+    logs = Ragged(np.log(totals[order] + 1e-30).astype(np.float32), ids.offsets)
+    width = max(top, int(lengths.max(initial=0)))
+    scores = logs.padded(width, int(ABSENT))[:, :top]
+    return ids.padded(width, 0)[:, :top], scores
+
+
+def _nearest_within(
+    members: Sequence[Member],
+    items: Items,
+    queries: Float[np.ndarray, "texts dim"],
+    leaders: Int[np.ndarray, "texts leaders"],
+    k: int,
+) -> Float[np.ndarray, "texts leaders k"]:
+    """The `k` highest cosines among the items of each of a text's leaders. -1 where none is."""
+    cosines = np.full((leaders.size, k), -1, np.float32)
+    order = np.argsort(leaders.ravel(), kind="stable")
+    categories, starts = np.unique(leaders.ravel()[order], return_index=True)
+    own = items.by_category
+    for category, slots in zip(categories.tolist(), np.split(order, starts[1:]), strict=False):
+        if 0 <= category < len(own):
+            rows = own.values[own.offsets[category] : own.offsets[category + 1]][-SEARCHED:]
+            scores = queries[slots // leaders.shape[1]] @ item_vectors(members, rows).T
+            if len(rows) > k:
+                scores.partition(-k, axis=1)
+            cosines[slots, : len(rows)] = scores[:, -k:]
+    return cosines.reshape(*leaders.shape, k)
+
+
+def _with_vote(
+    ranking: Ranking,
+    rows: Int[np.ndarray, " rows"],
+    cosines: Float[np.ndarray, "rows leaders k"],
+    rule: Rule,
+) -> Ranking:
+    """A text that was not searched gives its whole vote to its first category."""
+    shares = np.zeros_like(ranking.scores)
+    shares[:, 0] = 1
+    if len(rows):
+        ordered = np.sort(cosines.reshape(len(rows), -1), axis=1)[:, :, None, None]
+        votes = np.exp(SHARPNESS * (cosines - ordered[:, -1])) * (
+            cosines >= ordered[:, -rule.neighbours]
+        )
+        shares[rows, : cosines.shape[1]] = votes.sum(2) / votes.sum((1, 2))[:, None]
+    place, scores = highest(ranking.scores + rule.weight * np.log(0.02 + shares), shares.shape[1])
+    return replace(ranking, ids=np.take_along_axis(ranking.ids, place, axis=1), scores=scores)

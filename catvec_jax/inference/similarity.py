@@ -1,0 +1,182 @@
+"""The vectors of a model's words, entities and categories, and what is nearest to what."""
+
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from jaxtyping import Float
+
+from catvec_jax.core.ragged import Ragged
+from catvec_jax.errors import CatvecError, not_one_of, require_whole
+from catvec_jax.files.records import Records
+from catvec_jax.files.word_vectors import WordVectors
+from catvec_jax.inference import ranking
+from catvec_jax.members.base import side_by_side, unit
+from catvec_jax.members.search import nearest
+from catvec_jax.members.vectors import VectorModel
+from catvec_jax.model import Model
+from catvec_jax.text.categories import Label
+from catvec_jax.text.reader import Texts
+from catvec_jax.text.tokenizer import Tokens
+
+KINDS = ("words", "entities", "categories")
+
+_spaces: WeakKeyDictionary[Model, dict[tuple[str, bool], WordVectors]] = WeakKeyDictionary()
+
+
+def named_vectors(model: Model, kind: str) -> WordVectors:
+    """The trained rows of words and categories, or entities' vectors in the space of `embed`."""
+    _check(kind)
+    return {"words": _words, "entities": _entities, "categories": _categories}[kind](model)
+
+
+def similar(
+    model: Model, kind: str, query: Any, among: str | None, top: int, lang: str | None
+) -> list[tuple[Label, float]]:
+    """See `Model.similar`."""
+    among = among or ("entities" if kind == "text" else kind)
+    require_whole(top=top)
+    _check(among)
+    # Trained rows compare with their own kind, and under DBOW words with categories. Any other
+    # pair meets in the space of `embed`.
+    native = kind == among or ({kind, among} == {"words", "categories"} and _shared(model))
+    space, own = _unit_space(model, among, native), None
+    if kind == "text" or (kind == "words" and not native):
+        vector = model.embed([query if isinstance(query, str) else tuple(query)], langs=lang)[0]
+    elif kind == "words":
+        word = _one_word(model, str(query), lang)
+        vector, own = _word_vector(model, word), space.index.get(word)
+    else:
+        source = _unit_space(model, kind, native)
+        own = _row(model, source, kind, query)
+        vector = source.vectors[own]
+    if not vector.any() or not len(space):
+        return []
+    cosines, rows = nearest(vector[None], space.vectors, top + 1)
+    names: Sequence[Label] = model.categories.labels if among == "categories" else space.keys
+    pairs = zip(rows[0].tolist(), np.minimum(cosines[0], 1).tolist(), strict=True)
+    return [(names[row], cosine) for row, cosine in pairs if row != own or kind != among][:top]
+
+
+def _row(model: Model, space: WordVectors, kind: str, query: Any) -> int:
+    if kind == "categories":
+        return model.categories.id(query)
+    if (key := str(query)) not in space.index:
+        raise _unknown("entity", key, space)
+    return space.index[key]
+
+
+def _one_word(model: Model, query: str, lang: str | None) -> str:
+    """The query as the model's vocabulary would spell it."""
+    if query in _unit_space(model, "words", True).index:
+        return query
+    words = model.reader.texts(
+        Records([query], [()], langs=[lang] if lang else None)
+    ).tokens.texts()[0]
+    if len(words) > 1:
+        raise CatvecError(f"{query!r} is the words {words}. Give one, or compare it as a text.")
+    return words[0] if words else query
+
+
+def _word_vector(model: Model, word: str) -> Float[np.ndarray, " dim"]:
+    """A word that only one row had is in no list, and is found by its hash."""
+    space = _unit_space(model, "words", True)
+    if word in space.index:
+        return space[word]
+    for member in model.members:
+        if isinstance(member, VectorModel) and (table := member.word_rows()) is not None:
+            if (ids := member.vocabulary.ids([word]))[0] < 0:
+                raise _unknown("word", word, space)
+            return unit(table[ids])[0]
+    if not any(m.vocabulary.ids([word])[0] >= 0 for m in model.members if hasattr(m, "vocabulary")):
+        raise _unknown("word", word, space)
+    alone = Tokens([word], Ragged.singles(np.zeros(1, np.int32)), model.reader.edition)
+    return ranking.embed(model.members, Texts(alone))[0]
+
+
+def _unknown(kind: str, key: str, space: WordVectors) -> CatvecError:
+    near = [name for name in space.keys if name[:2] == key[:2]][:5000]
+    return not_one_of(kind, key, near or space.keys[:5], 5)
+
+
+def _check(kind: str) -> None:
+    if kind not in KINDS:
+        raise not_one_of("kind of vector", kind, KINDS)
+
+
+def _shared(model: Model) -> bool:
+    """Whether one DBOW member gives both the words' rows and the categories', at one length."""
+    members = [member for member in model.members if isinstance(member, VectorModel)]
+    only = len(members) == 1 and members[0].pooling != "concat"
+    return only and {"offsets", "category"} <= members[0].tables.keys()
+
+
+def _unit_space(model: Model, kind: str, native: bool) -> WordVectors:
+    spaces, key = _spaces.setdefault(model, {}), (kind, native or kind == "entities")
+    if key not in spaces:
+        embedded = _words_as_texts if kind == "words" else category_means
+        space = named_vectors(model, kind) if key[1] else embedded(model)
+        spaces[key] = WordVectors(space.keys, unit(space.vectors))
+    return spaces[key]
+
+
+def _words(model: Model) -> WordVectors:
+    for member in model.members:
+        if isinstance(member, VectorModel) and (table := member.word_rows()) is not None:
+            ids, words = member.vocabulary.spelt()
+            return WordVectors(words, table[ids])
+    return _words_as_texts(model)
+
+
+def _words_as_texts(model: Model) -> WordVectors:
+    """Each word's vector as a text by itself, which compares with entities and categories."""
+    if model.reader.encoders:
+        raise CatvecError("A model with an outside encoder has no vectors for single words here.")
+    words = next(m.vocabulary.spelt()[1] for m in model.members if hasattr(m, "vocabulary"))
+    alone = Tokens(words, Ragged.singles(np.arange(len(words))), model.reader.edition)
+    return WordVectors(words, ranking.embed(model.members, Texts(alone)))
+
+
+def _entities(model: Model) -> WordVectors:
+    """The mean of each entity's items. With no entity column, each row is one, under its id."""
+    if not ranking.spatial(model.members):
+        raise CatvecError(
+            "A classifier alone keeps no vectors of its training rows. Train it beside a vector "
+            "model, as the default does: --model classifier --model cv-dbow-neg."
+        )
+    items = model.items
+    names, entity = np.unique(
+        np.where(items.entities == "", items.ids, items.entities), return_inverse=True
+    )
+    return WordVectors(names.tolist(), _means(model, Ragged.singles(entity), len(names)))
+
+
+def _categories(model: Model) -> WordVectors:
+    """The trained rows, less what all of them share. A model with none uses `category_means`."""
+    tables = [m.tables.get("category") for m in model.members if isinstance(m, VectorModel)]
+    rows = [table.astype(np.float32) for table in tables if table is not None]
+    if not rows or len(model.categories) < 2:
+        return category_means(model)
+    vectors = side_by_side([unit(table - table.mean(0)) for table in rows])
+    return WordVectors(list(map(str, model.categories.labels)), vectors)
+
+
+def category_means(model: Model) -> WordVectors:
+    """The mean of each category's items, in the space of `embed`."""
+    keys = list(map(str, model.categories.labels))
+    if ranking.spatial(model.members):
+        return WordVectors(keys, _means(model, model.items.categories, len(keys)))
+    parts = [
+        unit(member.profiles.means(len(member.features)) @ member.table.astype(np.float32))
+        for member in ranking.classifiers(model.members)
+    ]
+    return WordVectors(keys, side_by_side(parts))
+
+
+def _means(model: Model, groups: Ragged, count: int) -> Float[np.ndarray, "count dim"]:
+    total = np.zeros((count, model.dim), np.float32)
+    for rows in np.array_split(np.arange(len(groups)), -(-len(groups) // 2**16)):
+        present, local = groups.take(rows).distinct(count)
+        total[present] += local.matrix(len(present)).T @ ranking.item_vectors(model.members, rows)
+    return unit(total)

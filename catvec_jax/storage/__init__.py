@@ -1,0 +1,1 @@
+"""A model on disk. See docs/model-format.md."""

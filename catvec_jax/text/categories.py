@@ -1,0 +1,120 @@
+"""The set of categories, and the tree that their paths make."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from catvec_jax.core.ragged import Ragged
+from catvec_jax.errors import not_one_of
+
+Label = str | int
+Path = tuple[str, ...]
+
+_FLOAT_CODE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0")
+
+
+def as_code(name: str) -> str:
+    """`12` for `12.0`, which is how pandas writes the whole numbers of a column with a blank."""
+    return name[:-2] if name.endswith(".0") and _FLOAT_CODE.fullmatch(name) else name
+
+
+@dataclass(frozen=True)
+class Categories:
+    """Labels as they were first given, and their rows. A label keeps its id as the set grows."""
+
+    labels: list[Label] = field(default_factory=list, repr=False)
+    counts: Int[np.ndarray, " labels"] = field(default_factory=lambda: np.zeros(0, np.int64))
+    separator: str = ">"
+    """Stands between the levels of a path. Empty for no tree."""
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def path(self, label: Label) -> Path:
+        """A label's levels: `A>B` is `A > B`, and `7` is `"7"` but not `"007"`."""
+        text = str(label)
+        parts = tuple(map(str.strip, text.split(self.separator))) if self.separator else ()
+        return parts if parts and all(parts) else (text,)
+
+    def key(self, label: Label) -> Path:
+        """What identifies a label: its path, with `12.0` as `12` unless the set has it as it is."""
+        path = self.path(label)
+        return path if path in self._exact else self._aliases.get(_codes(path), _codes(path))
+
+    @cached_property
+    def _exact(self) -> dict[Path, int]:
+        return {self.path(label): index for index, label in enumerate(self.labels)}
+
+    @cached_property
+    def _aliases(self) -> dict[Path, Path]:
+        return {_codes(path): path for path in self._exact}
+
+    @cached_property
+    def depth(self) -> int:
+        return max(map(len, self._exact), default=1)
+
+    @cached_property
+    def depths(self) -> Int[np.ndarray, " labels"]:
+        return np.array(list(map(len, self._exact)), np.int64)
+
+    def ids(self, labels: Iterable[Label]) -> Int[np.ndarray, " labels"]:
+        """Each label's id, or -1."""
+        return np.array([self._exact.get(self.key(label), -1) for label in labels], np.int32)
+
+    def id(self, label: Label) -> int:
+        if self.key(label) not in self._exact:
+            raise not_one_of("category", label, self.labels, most=10)
+        return self._exact[self.key(label)]
+
+    def take(self, ids: Int[np.ndarray, " kept"]) -> Categories:
+        return Categories([self.labels[i] for i in ids.tolist()], self.counts[ids], self.separator)
+
+    def grown(self, labels: Iterable[Label]) -> Categories:
+        """With any of these labels that are new, which have no rows yet."""
+        new: dict[Path, Label] = {}
+        for label in labels:
+            if (key := self.key(label)) not in self._exact:
+                new.setdefault(key, label)
+        labels = self.labels + sorted(new.values(), key=self.path)
+        return Categories(labels, np.pad(self.counts, (0, len(new))), self.separator)
+
+    def counted(self, ids: Int[np.ndarray, " n"]) -> Categories:
+        """With the counts of these ids."""
+        return replace(self, counts=np.bincount(ids, minlength=len(self)))
+
+    def ancestor(self, label: Label, level: int) -> Label:
+        """The label cut to its first `level` levels, spelt as the label spells them."""
+        if len(self.path(label)) <= level:
+            return label
+        return self.separator.join(str(label).split(self.separator)[:level]).rstrip()
+
+    def agree(
+        self, ids: Int[np.ndarray, " rows"], levels: Int[np.ndarray, " rows"] | int, truth: Ragged
+    ) -> Bool[np.ndarray, " rows"]:
+        """Whether each row's category has the same ancestor, at its level, as a true one has."""
+        level = np.broadcast_to(levels, len(ids))[truth.rows] - 1
+        same = self.nodes[level, ids[truth.rows]] == self.nodes[level, truth.values]
+        return truth.keep(same).lengths > 0
+
+    @cached_property
+    def nodes(self) -> Int[np.ndarray, "depth labels"]:
+        """For each level from the top, a number that labels under one ancestor share."""
+        numbers: dict[Path, int] = {}
+        paths = [(*_codes(path[:-1]), path[-1]) for path in self._exact]
+        return np.array(
+            [
+                [numbers.setdefault(path[:level], len(numbers)) for path in paths]
+                for level in range(1, self.depth + 1)
+            ],
+            np.int32,
+        )
+
+
+def _codes(path: Path) -> Path:
+    return tuple(map(as_code, path))

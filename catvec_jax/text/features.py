@@ -1,0 +1,243 @@
+"""The classifier's view of a text: words, word pairs and character n-grams, weighted by TF-IDF.
+
+A feature is known by a 38-bit hash of its spelling, so none is ever built as a string. The
+hashes are part of the model format.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int, UInt64
+from scipy import sparse
+
+from catvec_jax.core.ragged import Ragged, spans
+from catvec_jax.text.hashes import code_points, hash_words, mix
+from catvec_jax.text.spelling import without_accents
+from catvec_jax.text.tokenizer import LANG_MARK, Tokens
+
+GRAM = 4
+LENGTHS = (1.0, 1.3, 0.15, 1.0)
+"""Of words, pairs, a feature that every text has (the bias), and n-grams."""
+LEAD_BOOST, LEAD_LENGTH = 2.0, 8.0
+"""A word at position `i` counts `1 + 2 / (1 + (i / 8)²)` times: titles and names come first."""
+ROOMY = 2**19
+"""Up to this many features, even those seen in one text are kept."""
+MOST = 2**21
+_POSITION_BITS = np.uint64(26)
+_SYLLABIC = 0x2E80
+"""From this code point on, one character says about as much as a 4-gram of letters."""
+
+
+class Counts(NamedTuple):
+    """One kind of feature in some texts: its distinct keys, in order, and a count for each text."""
+
+    keys: UInt64[np.ndarray, " features"]
+    matrix: sparse.csr_array
+
+
+class Bags(NamedTuple):
+    """Weighted features. Column `j` of the matrix is the feature with id `ids[j]`."""
+
+    ids: Int[np.ndarray, " columns"]
+    matrix: sparse.csr_array
+
+    def by_id(self, features: int) -> sparse.csr_array:
+        data = (self.matrix.data, self.ids[self.matrix.indices], self.matrix.indptr)
+        return sparse.csr_array(data, (self.matrix.shape[0], features))
+
+
+@dataclass(frozen=True, repr=False)
+class Features:
+    """The features that a classifier has rows for. Each keeps its id and weight for good."""
+
+    keys: UInt64[np.ndarray, " features"] = field(default_factory=lambda: np.zeros(0, np.uint64))
+    """In rising order."""
+    ids: Int[np.ndarray, " features"] = field(default_factory=lambda: np.zeros(0, np.int32))
+    """The id of each key."""
+    weights: Float[np.ndarray, " features"] = field(default_factory=lambda: np.zeros(0, np.float32))
+    """By key, like `ids`: the IDF, which training scales by how telling the feature is."""
+    texts: int = 0
+
+    UNSEEN: ClassVar[float] = 0.6
+    """That scale for an unknown feature: about what one that was seen once gets."""
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def grown(self, shards: Iterable[Sequence[Counts]], texts: int) -> Features:
+        """With the features that these `texts` bring, the commonest first."""
+        keys, frequency = np.zeros(0, np.uint64), np.zeros(0, np.int32)
+        for shard in shards:
+            found = [np.bincount(kind.matrix.indices, minlength=len(kind.keys)) for kind in shard]
+            keys, place = _distinct(np.concatenate([keys, *(kind.keys for kind in shard)]))
+            frequency = np.bincount(place, np.concatenate([frequency, *found])).astype(np.int32)
+            if len(keys) > 3 * MOST:
+                kept = frequency >= _least_frequency(frequency, 2 * MOST)
+                keys, frequency = keys[kept], frequency[kept]
+        new = (self._find(keys) < 0) & (frequency > 0)
+        roomy = new.sum() <= max(ROOMY - len(self), ROOMY // 32)
+        new &= frequency >= max(1 if roomy else 2, _least_frequency(frequency[new], MOST))
+        keys, frequency, total = keys[new], frequency[new], self.texts + texts
+        ids = np.empty(len(keys), np.int32)
+        rarity = -np.minimum(frequency, 2**15 - 1).astype(np.int16)
+        ids[np.argsort(rarity, kind="stable")] = len(self) + np.arange(len(keys))
+        at = self.keys.searchsorted(keys)
+        return Features(
+            np.insert(self.keys, at, keys),
+            np.insert(self.ids, at, ids),
+            np.insert(self.weights, at, idf(frequency, total)),
+            total,
+        )
+
+    def weigh(self, kinds: Sequence[Counts]) -> Bags:
+        """Sublinear TF-IDF, each kind scaled to its entry in `LENGTHS`.
+
+        Unknown features count in the length and are then dropped, so an unfamiliar text gets a
+        short vector, and a low confidence.
+        """
+        weighted = []
+        for (keys, counts), length in zip(kinds, LENGTHS, strict=True):
+            at = self._find(keys)
+            weights = np.where(at >= 0, self.weights[at], self.UNSEEN * idf(1, self.texts))
+            weighted.append(Counts(keys, unit_tfidf(counts, weights, length)))
+        return self.known(weighted)
+
+    def known(self, kinds: Sequence[Counts]) -> Bags:
+        """The kinds side by side, without the unknown features."""
+        ids, blocks = [], []
+        for keys, block in kinds:
+            at = self._find(keys)
+            known = np.flatnonzero(at >= 0)
+            blocks.append(block if len(known) == len(keys) else block[:, known])
+            ids.append(self.ids[at[known]])
+        return Bags(np.concatenate(ids), sparse.hstack(blocks, format="csr"))
+
+    def known_shares(self, kinds: Sequence[Counts], tokens: Tokens) -> Float[np.ndarray, " texts"]:
+        """The mean known share of each text's words, pairs and n-grams. Marks alone give 0."""
+
+        def share(kind: Counts) -> Float[np.ndarray, " texts"]:
+            known = np.stack([self._find(kind.keys) >= 0, np.ones(len(kind.keys), bool)], axis=1)
+            counts = kind.matrix @ known.astype(np.float32)
+            return counts[:, 0] / np.maximum(counts[:, 1], 1e-9)
+
+        spelling = tokens.share(self.word_ids(tokens.words) >= 0) + share(kinds[-1])
+        return (spelling + share(kinds[1])) / 3 * (spelling > 0)
+
+    def word_ids(self, words: Sequence[str]) -> Int[np.ndarray, " words"]:
+        """The id of the feature that each word is, or -1."""
+        at = self._find(_key(hash_words(words)))
+        return np.where(at >= 0, self.ids[at], -1)
+
+    def _find(self, keys: UInt64[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
+        if not len(self):
+            return np.full(len(keys), -1)
+        at = np.minimum(self.keys.searchsorted(keys), len(self) - 1)
+        return np.where(self.keys[at] == keys, at, -1)
+
+
+def count_features(tokens: Tokens, multilingual: bool) -> list[Counts]:
+    """Words, pairs and n-grams. Languages keep their words apart, and share their n-grams."""
+    ids, positions = tokens.ids, tokens.ids.positions.astype(np.float32)
+    weights = 1 + LEAD_BOOST / (1 + (positions / LEAD_LENGTH) ** 2)
+    hashes = hash_words(tokens.words)
+    words = _tally(weights, ids, Ragged.singles(hashes))
+
+    # A text's first and last words each make a pair with the edge of the text.
+    filled = np.flatnonzero(ids.lengths)
+    ends = ids.offsets[filled + 1]
+    right = np.insert(hashes[ids.values], ends, 0)
+    keys, place = _distinct(_key(mix(np.roll(right, 1) + np.uint64(1)) + right))
+    offsets = Ragged.from_lengths(place, ids.lengths + (ids.lengths > 0)).offsets
+    pairs = Ragged(place, offsets).matrix(len(keys), np.insert(weights, ends, weights[ends - 1]))
+
+    bare = [word.partition(LANG_MARK)[2] for word in tokens.words] if multilingual else tokens.words
+    bare = list(map(without_accents, bare)) if tokens.edition > 1 else bare
+    grams = _tally(weights, ids, _hash_grams(bare, tokens.worded))
+    every = Ragged.from_lengths(np.zeros(len(filled), np.int32), ids.lengths > 0)
+    bias = Counts(np.zeros(1, np.uint64), every.matrix(1))
+    return [words, Counts(keys, sum_repeats(pairs)), bias, grams]
+
+
+def idf(frequency: Int[np.ndarray, " n"] | int, texts: int) -> Float[np.ndarray, " n"]:
+    return (1 + np.log((1 + texts) / (1 + np.asarray(frequency)))).astype(np.float32)
+
+
+def bag_of_words(ids: Ragged, words: int) -> sparse.csr_array:
+    """How often each text has each word."""
+    return sum_repeats(ids.matrix(words))
+
+
+def unit_tfidf(
+    counts: sparse.csr_array, weights: Float[np.ndarray, " n"], length: float = 1.0
+) -> sparse.csr_array:
+    """`(1 + log count) * weight`, each row scaled to one length."""
+    values = np.log(counts.data)
+    values += 1
+    values *= weights.take(counts.indices)
+    lengths = np.diff(counts.indptr)
+    filled = np.flatnonzero(lengths)
+    squares = np.add.reduceat(values * values, counts.indptr[filled])
+    values *= np.repeat(length / np.sqrt(squares), lengths[filled])
+    return with_values(counts, values)
+
+
+def with_values(matrix: sparse.csr_array, values: Float[np.ndarray, " n"]) -> sparse.csr_array:
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def sum_repeats(matrix: sparse.csr_array) -> sparse.csr_array:
+    """Add up a row's entries in one column. A product does so without sorting."""
+    if matrix.nnz < matrix.shape[1]:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+        return matrix
+    return matrix @ sparse.eye_array(matrix.shape[1], dtype=np.float32, format="csr")
+
+
+def _tally(weights: Float[np.ndarray, " tokens"], ids: Ragged, of_word: Ragged) -> Counts:
+    """Count the features that the texts' words have, given each word's hashes."""
+    keys, place = _distinct(_key(of_word.values))
+    has = Ragged(place, of_word.offsets).matrix(len(keys))
+    return Counts(keys, ids.matrix(len(of_word), weights) @ has)
+
+
+def _hash_grams(words: Sequence[str], worded: Bool[np.ndarray, " words"]) -> Ragged:
+    """Each word's 4-grams, with its edges and digits read as 0; or its characters and pairs."""
+    spelt = code_points(words)
+    codes, starts, letters = spelt.values, spelt.offsets[:-1], spelt.lengths - 1
+    codes[codes - np.uint64(ord("0")) < 10] = ord("0")
+    syllabic = codes[starts + 1] >= _SYLLABIC
+    counts = np.where(syllabic, 2 * letters - 1, np.maximum(letters + 3 - GRAM, 1)) * worded
+    nth, by_character = spans(np.zeros_like(counts), counts), np.repeat(syllabic, counts)
+    first = np.repeat(starts, counts) + np.where(by_character, 1 + nth // 2, nth)
+    size = np.where(by_character, 1 + nth % 2, np.repeat(np.minimum(letters + 2, GRAM), counts))
+    hashes = np.full(len(first), 2, np.uint64)
+    for offset in range(GRAM):
+        hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + codes[first + offset] * (offset < size)
+    return Ragged.from_lengths(hashes, counts)
+
+
+def _key(hashes: UInt64[np.ndarray, " n"]) -> UInt64[np.ndarray, " n"]:
+    return mix(hashes) >> _POSITION_BITS
+
+
+def _distinct(
+    keys: UInt64[np.ndarray, " n"],
+) -> tuple[UInt64[np.ndarray, " distinct"], Int[np.ndarray, " n"]]:
+    """`np.unique` with its inverse. Positions ride in the keys' spare bits, to sort only once."""
+    packed = np.sort(keys << _POSITION_BITS | np.arange(len(keys), dtype=np.uint64))
+    ordered = packed >> _POSITION_BITS
+    first = np.ones(len(keys), bool)
+    first[1:] = ordered[1:] != ordered[:-1]
+    place = np.empty(len(keys), np.int32)
+    place[packed.view(np.int64) & (1 << int(_POSITION_BITS)) - 1] = first.cumsum(dtype=np.int32) - 1
+    return ordered[first], place
+
+
+def _least_frequency(frequency: Int[np.ndarray, " n"], most: int) -> int:
+    """The lowest frequency that at most `most` features reach."""
+    return 1 if len(frequency) <= most else int(np.partition(frequency, -most - 1)[-most - 1]) + 1

@@ -1,0 +1,54 @@
+"""An update trains on made-up old rows beside the new ones, so that nothing is forgotten."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from scipy import sparse
+
+from catvec_jax.core.ragged import Ragged
+from catvec_jax.members.profiles import ENTRIES, Profiles
+from catvec_jax.training.lesson import Lesson
+
+LEAST = 2_000
+"""Old rows that even the smallest update rehearses."""
+
+
+class Rehearsal(NamedTuple):
+    items: Int[np.ndarray, " rows"]
+    """The old items whose categories the made-up rows have."""
+    bags: sparse.csr_array
+    importance: Float[np.ndarray, " items"]
+    """Of every item, old and new."""
+
+
+def plan_rehearsal(
+    profiles: Profiles, features: int, new: Int[np.ndarray, " new"], lesson: Lesson
+) -> Rehearsal:
+    """The rows to train on beside the `new` items."""
+    named, before = lesson.items.categories, lesson.sizes_before
+    rng = np.random.default_rng([lesson.settings.seed, len(lesson.items)])
+    old = lesson.items.labelled[lesson.items.labelled < lesson.known]
+    length = max(profiles.shares.sum(dtype=float) / max(len(profiles.features), 1), 1)
+    old = old[even_sample(named.take(old), ENTRIES / length, rng)]
+    first = named.values[named.offsets[old]]
+    stands_for = before / np.maximum(np.bincount(named.take(old).values, minlength=len(before)), 1)
+
+    # Rows of new categories pull against every old row. Others need only a few as a brake.
+    strangers = (before[named.values[named.offsets[new]]] == 0).mean()
+    count = max(int(len(new) * (0.5 + 20 * strangers)), LEAST)
+    importance = lesson.importance()
+    importance[old] *= stands_for[first] ** strangers
+    old = rng.permutation(old)
+    one_each = old[np.unique(named.values[named.offsets[old]], return_index=True)[1]]
+    old = np.union1d(old[:count], one_each)  # or a category would lose to those that are like it
+    return Rehearsal(old, profiles.deal(named.take(old), features, rng), importance)
+
+
+def even_sample(named: Ragged, most: float, rng: np.random.Generator) -> Bool[np.ndarray, " rows"]:
+    """About `most` of some labelled rows, as even over their first categories as those allow."""
+    first = named.values[named.offsets[:-1]]
+    order = np.lexsort((rng.random(len(first)), first))
+    rank = np.empty(len(first), int)
+    rank[order] = Ragged.from_lengths(order, np.bincount(first)).positions
+    return rank < max(np.searchsorted(np.cumsum(np.bincount(rank)), most, side="right"), 2)

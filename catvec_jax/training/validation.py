@@ -1,0 +1,144 @@
+"""Held-out rows settle stopping, the vote and calibration, and are then learnt too."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Int
+
+from catvec_jax.core.ragged import Ragged
+from catvec_jax.inference.calibration import Calibration, HeldOut
+from catvec_jax.inference.ranking import Rule, classifiers
+from catvec_jax.model import Model
+from catvec_jax.settings import DBOW, Settings
+from catvec_jax.text.corpus import Corpus
+from catvec_jax.text.split import folds
+from catvec_jax.training.learn import Teacher
+from catvec_jax.training.lesson import Labelled
+
+log = logging.getLogger(__name__)
+
+WANTED, MOST = 2_000, 10_000
+"""Held-out rows. Folds are added until there are 2,000, and one fold has at most 10,000."""
+MOSTLY_ALONE, ALONE_EPOCHS = 0.8, 40
+"""Where this share of the rows are alone in their category, none is held out. Such rows take
+this many epochs."""
+REFIT_BELOW = 20_000
+"""Fewer rows are trained again, all together. More learn the held-out ones as an update."""
+
+
+def train_validated(teacher: Teacher, empty: Model, corpus: Corpus) -> Model:
+    """A calibrated model of every row."""
+    sources, rules = _options(teacher.settings)
+    alone = 0 if corpus.as_released else _share_alone(corpus.categories)
+    # Held-out rows cannot tell when a row that is alone in its category has been learnt.
+    epochs = round(ALONE_EPOCHS * alone) if alone > 0.25 and len(corpus) < 10**5 else None
+    splits = [] if alone > MOSTLY_ALONE else plan_folds(corpus, teacher.settings, WANTED)
+    if not splits:
+        model = teacher.teach(empty, corpus, "all rows", sources[:1], epochs=epochs)[0]
+        return replace(model, rule=rules[0], calibration=_unvalidated(model, teacher.settings))
+    results, models = [], []
+    for number, (rest, held) in enumerate(splits, 1):
+        labelled = held_out_rows(corpus, held, empty)
+        models = teacher.teach(
+            empty, corpus.take(rest), f"fold {number}", sources, labelled, epochs
+        )
+        epochs = settled_epochs(models[0])
+        ranked = (model.rankings(labelled.texts, rules) for model in models)
+        results.append([HeldOut(ranking, labelled.truth) for some in ranked for ranking in some])
+    best, held_out = HeldOut.best(results, smooth=bool(classifiers(models[0].members)))
+    source, rule = divmod(best, len(rules))
+    if len(splits) == 1 and len(corpus) >= REFIT_BELOW:
+        model = teacher.teach(models[source], corpus.take(splits[0][1]), "update", epochs=2)[0]
+    else:
+        model = teacher.teach(empty, corpus, "all rows", (sources[source],), epochs=epochs)[0]
+    return replace(model, rule=rules[rule], calibration=Calibration.fit(held_out, model.several))
+
+
+def update_validated(
+    teacher: Teacher, model: Model, corpus: Corpus, fresh: Int[np.ndarray, " fresh"]
+) -> Model:
+    """`model` with the corpus learnt, and its calibration brought up to date.
+
+    `fresh` rows, which it has not seen before, are held out in turn. They join the old held-out
+    rows in proportion to their number.
+    """
+    old = model.calibration.held_out
+    share = len(fresh) / (len(corpus) + len(model.items))
+    wanted = min(int(share * len(old or ())), WANTED)
+    splits = plan_folds(corpus.take(fresh), teacher.settings, wanted) if wanted >= 20 else []
+    parts = []
+    for number, (_, held) in enumerate(splits, 1):
+        labelled = held_out_rows(corpus, fresh[held], model)
+        rest = corpus.take(np.setdiff1d(np.arange(len(corpus)), fresh[held]))
+        partial = teacher.teach(model, rest, f"fold {number}")[0]
+        parts.append(HeldOut(partial.rankings(labelled.texts, [model.rule])[0], labelled.truth))
+    updated = teacher.teach(model, corpus, "update")[0]
+    if old is None or not parts:
+        return updated
+    new, rng = HeldOut.concatenate(parts), np.random.default_rng(teacher.settings.seed)
+    total = min(len(new) / share, len(old) / max(1 - share, 1e-9), MOST)
+    samples = (
+        part.take(rng.permutation(len(part))[: round(total * weight)])
+        for part, weight in ((old, 1 - share), (new, share))
+    )
+    mixed = HeldOut.concatenate(list(samples))
+    return replace(updated, calibration=Calibration.fit(mixed, updated.several))
+
+
+def _share_alone(named: Ragged) -> float:
+    """The share of the labelled rows that are the only one of their categories."""
+    accompanied = named.keep(np.bincount(named.values)[named.values] > 1).lengths > 0
+    return 1 - accompanied.sum() / np.count_nonzero(named.lengths) if len(named.values) else 0
+
+
+def _unvalidated(model: Model, settings: Settings) -> Calibration:
+    """Fixed, modest confidences, for a model whose rows could not be held out."""
+    if settings.validation == 0 or not len(model.items.labelled):
+        return Calibration()
+    cause = "its rows were too few or too alike to hold any out"
+    if _share_alone(model.items.categories) > MOSTLY_ALONE:
+        cause = "most of its categories have one row, so none could be held out"
+    log.warning("Confidences are rough, since %s.", cause)
+    return Calibration.modest(cause)
+
+
+def settled_epochs(model: Model) -> int | None:
+    """Where early stopping ended the classifier's training, if there is one."""
+    return max((member.epochs for member in classifiers(model.members)), default=None)
+
+
+def plan_folds(
+    corpus: Corpus, settings: Settings, wanted: int
+) -> list[tuple[Int[np.ndarray, " _rest"], Int[np.ndarray, " _held"]]]:
+    """The rows to train on and the rows to hold out, for each fold."""
+    labelled = corpus.categories.lengths > 0
+    count, fraction = int(labelled.sum()), settings.validation
+    if fraction == 0 or count < 2:
+        return []
+    if fraction is None:
+        fraction = 0.2 if count < REFIT_BELOW else min(0.1, MOST / count)
+    number = int(min(np.ceil(wanted / (fraction * count) - 0.05), round(1 / fraction), 10))
+    groups, splits = corpus.groups(), []
+    for rows in folds(groups[labelled], fraction, max(number, 1), settings.seed):
+        held = np.isin(groups, groups[labelled][rows])
+        splits.append((np.flatnonzero(~held), np.flatnonzero(held)))
+    return splits
+
+
+def held_out_rows(corpus: Corpus, rows: Int[np.ndarray, " rows"], model: Model) -> Labelled:
+    """The texts and true categories of at most twice `MOST` of some rows."""
+    rows = rows[corpus.categories.lengths[rows] > 0]
+    rows = rows[:: -(-len(rows) // (2 * MOST))]
+    return Labelled(corpus.texts(rows), corpus.category_ids(model.categories).take(rows))
+
+
+def _options(settings: Settings) -> tuple[tuple[bool, ...], list[Rule]]:
+    """The item vectors and the rules that validation chooses from. The first is the fallback."""
+    models = [getattr(recipe, "model", None) for recipe in settings.recipes]
+    rules = Rule.options("classifier" in models, settings.neighbours)
+    if "classifier" in models:
+        return (True,), rules
+    if settings.neighbours == 1 or not set(DBOW) & set(models):
+        return (False,), rules
+    return (True, False), rules
