@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from catvec_jax.errors import CatvecError
+from catvec_jax.files.cells import Label
 from catvec_jax.files.columns import Columns
 from catvec_jax.files.records import Records, read_records
 from catvec_jax.inference import ranking
@@ -20,7 +21,7 @@ from catvec_jax.inference.ranking import Member, Ranking, Rule
 from catvec_jax.inference.twins import with_twins
 from catvec_jax.members.base import Items
 from catvec_jax.members.search import CELLS
-from catvec_jax.text.categories import Categories, Label
+from catvec_jax.text.categories import Categories
 from catvec_jax.text.reader import Reader, Texts
 
 if TYPE_CHECKING:

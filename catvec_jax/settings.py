@@ -9,7 +9,8 @@ from numbers import Integral, Real
 from typing import Any
 
 from catvec_jax.errors import CatvecError, not_one_of
-from catvec_jax.text.tokenizer import TOKENIZERS
+
+TOKENIZERS = ("auto", "nagisa", "mecab", "characters", "space")
 
 DBOW, DM = ("cv-dbow", "ev-dbow"), ("cv-dm", "ev-dm")
 ARCHITECTURES = (*DBOW, *DM, "skipgram", "cbow")

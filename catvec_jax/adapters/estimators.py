@@ -18,12 +18,13 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from catvec_jax.errors import CatvecError
+from catvec_jax.files.cells import Label
 from catvec_jax.files.columns import Columns
 from catvec_jax.files.formats.frames import frame_columns, is_frame
 from catvec_jax.files.records import Records, read_records
 from catvec_jax.model import Model
 from catvec_jax.settings import Recipe, Settings
-from catvec_jax.text.categories import Categories, Label
+from catvec_jax.text.categories import Categories
 from catvec_jax.training.runs import train
 
 

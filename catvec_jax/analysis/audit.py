@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from catvec_jax.errors import CatvecError
+from catvec_jax.files.cells import Label
 from catvec_jax.files.columns import Columns, category_columns, text_columns
 from catvec_jax.files.records import Records, read_records
 from catvec_jax.inference.calibration import Calibration, HeldOut, matches
@@ -16,7 +17,7 @@ from catvec_jax.inference.twins import filed_shares
 from catvec_jax.members.base import Items
 from catvec_jax.model import as_source
 from catvec_jax.settings import Settings
-from catvec_jax.text.categories import Categories, Label
+from catvec_jax.text.categories import Categories
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.ids import row_names
 from catvec_jax.text.reader import Reader

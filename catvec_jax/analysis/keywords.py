@@ -11,9 +11,10 @@ from catvec_jax.analysis.arrays import presence
 from catvec_jax.analysis.inputs import labelled
 from catvec_jax.core.ragged import Ragged, leaders
 from catvec_jax.errors import require_whole
+from catvec_jax.files.cells import Label
 from catvec_jax.files.columns import Columns, category_columns, text_columns
 from catvec_jax.settings import Settings
-from catvec_jax.text.categories import Categories, Label
+from catvec_jax.text.categories import Categories
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.features import bag_of_words
 from catvec_jax.text.tokenizer import is_word

@@ -18,12 +18,14 @@ from catvec_jax.errors import CatvecError
 from catvec_jax.files import limits
 from catvec_jax.files.formats import lists
 from catvec_jax.files.markup import strip_markup
-from catvec_jax.text.categories import Label, as_code
 
+Label = str | int
+"""A category, as the user gave it."""
 Place = Callable[[int], str]
 Text = str | tuple[str, ...]
 """A tuple is ready-made tokens."""
 
+_FLOAT_CODE = re.compile(r"-?(?:0|[1-9][0-9]*)\.0")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _INDICATOR = re.compile(r"-?[01]|[01]\.\d+|\d(?:\.\d+)?e-\d+|true|false", re.IGNORECASE)
 _TINY = re.compile(r"^[^eE]*[1-9]")
@@ -77,6 +79,11 @@ def _strings(cells: list[Any], what: str, place: Place) -> list[str]:
     if kinds != {str}:
         cells = [c if type(c) is str else _string(c, what, place, i) for i, c in enumerate(cells)]
     return mend_surrogates(cells)
+
+
+def as_code(name: str) -> str:
+    """`12` for `12.0`, which is how pandas writes the whole numbers of a column with a blank."""
+    return name[:-2] if name.endswith(".0") and _FLOAT_CODE.fullmatch(name) else name
 
 
 def names(cells: list[Any], what: str, place: Place) -> list[str]:

@@ -18,9 +18,7 @@ from catvec_jax.files.formats.labelled import LABEL, read_category2vec, read_fas
 from catvec_jax.files.formats.objects import from_dicts, read_json, read_json_lines, unwrapped
 from catvec_jax.files.formats.parquet import read_parquet
 from catvec_jax.files.table import Table
-from catvec_jax.text.spill import naming_full_folder, scratch_file
-
-__all__ = ["FORMATS", "Table", "read_tables"]
+from catvec_jax.files.temporary import naming_full_folder, scratch_file
 
 FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx", "xml", "fasttext", "category2vec")
 _XML = re.compile(r"<(?:\?xml|!--|!DOCTYPE|!doctype|rss\b|feed\b|[\w:.-]+(?:\s[^<>]*)?>\s*<)")

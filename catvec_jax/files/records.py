@@ -10,11 +10,11 @@ import numpy as np
 
 from catvec_jax.errors import CatvecError, not_one_of
 from catvec_jax.files import cells, limits
+from catvec_jax.files.cells import Label
 from catvec_jax.files.columns import Columns
 from catvec_jax.files.formats.frames import is_frame, read_frame
-from catvec_jax.files.reading import Table, read_tables
-from catvec_jax.files.table import fold
-from catvec_jax.text.categories import Label
+from catvec_jax.files.reading import read_tables
+from catvec_jax.files.table import Table, fold
 
 _COLUMN_OF = {
     "categories": "category",

@@ -6,7 +6,7 @@ import gzip
 import logging
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from io import BufferedIOBase
@@ -14,11 +14,10 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from catvec_jax.errors import CatvecError
 from catvec_jax.files.atomic import atomic
-from catvec_jax.text.tokenizer import LANG_MARK, normalise
 
 log = logging.getLogger(__name__)
 
@@ -45,13 +44,6 @@ class WordVectors:
     def index(self) -> dict[str, int]:
         """Each key's row. The first counts, where a key is repeated."""
         return dict(zip(reversed(self.keys), reversed(range(len(self))), strict=True))
-
-    def rows(self, words: Sequence[str], multilingual: bool = False) -> Int[np.ndarray, " words"]:
-        """The row of each of a tokeniser's words, or -1. `paris` finds `Paris` if it must."""
-        index = {normalise(key): row for key, row in self.index.items()} | self.index
-        bare = (word.partition(LANG_MARK)[2] for word in words) if multilingual else words
-        found = (index.get(word, index.get(own, -1)) for word, own in zip(words, bare, strict=True))
-        return np.fromiter(found, np.int64, len(words))
 
     @classmethod
     def load(cls, path: Path | str) -> WordVectors:

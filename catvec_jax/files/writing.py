@@ -11,9 +11,9 @@ from typing import Any
 from catvec_jax.errors import CatvecError, not_one_of
 from catvec_jax.files.atomic import atomic
 from catvec_jax.files.table import Table
+from catvec_jax.files.temporary import scratch_file
 from catvec_jax.files.writers import text
 from catvec_jax.files.writers.spool import Spool
-from catvec_jax.text.spill import scratch_file
 
 TEXT_FORMATS = ("csv", "tsv", "jsonl", "json")
 FORMATS = (*TEXT_FORMATS, "parquet", "xlsx")

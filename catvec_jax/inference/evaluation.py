@@ -12,12 +12,13 @@ from jaxtyping import Bool, Float, Int
 
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.errors import CatvecError
+from catvec_jax.files.cells import Label
 from catvec_jax.files.records import Records
 from catvec_jax.inference.calibration import matches
 from catvec_jax.inference.levels import at_level
 from catvec_jax.inference.prediction import Answers, Question, answer
 from catvec_jax.model import Model
-from catvec_jax.text.categories import Categories, Label
+from catvec_jax.text.categories import Categories
 from catvec_jax.text.tokenizer import Numbering
 
 COVERAGES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)

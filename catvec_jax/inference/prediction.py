@@ -13,11 +13,11 @@ from jaxtyping import Float, Int
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.errors import CatvecError, not_one_of, require_whole
 from catvec_jax.files import cells
+from catvec_jax.files.cells import Label
 from catvec_jax.files.records import Records
 from catvec_jax.inference.levels import ancestry, at_level
 from catvec_jax.members.base import unit
 from catvec_jax.model import Model
-from catvec_jax.text.categories import Label
 from catvec_jax.text.reader import Texts
 from catvec_jax.text.tokenizer import Numbering, Tokens
 

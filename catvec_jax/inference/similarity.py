@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.errors import CatvecError, not_one_of, require_whole
+from catvec_jax.files.cells import Label
 from catvec_jax.files.records import Records
 from catvec_jax.files.word_vectors import WordVectors
 from catvec_jax.inference import ranking
@@ -16,7 +17,6 @@ from catvec_jax.members.base import side_by_side, unit
 from catvec_jax.members.search import nearest
 from catvec_jax.members.vectors import VectorModel
 from catvec_jax.model import Model
-from catvec_jax.text.categories import Label
 from catvec_jax.text.reader import Texts
 from catvec_jax.text.tokenizer import Tokens
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,16 +11,9 @@ from jaxtyping import Bool, Int
 
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.errors import not_one_of
+from catvec_jax.files.cells import Label, as_code
 
-Label = str | int
 Path = tuple[str, ...]
-
-_FLOAT_CODE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0")
-
-
-def as_code(name: str) -> str:
-    """`12` for `12.0`, which is how pandas writes the whole numbers of a column with a blank."""
-    return name[:-2] if name.endswith(".0") and _FLOAT_CODE.fullmatch(name) else name
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt32
 
 from catvec_jax.core.ragged import Ragged
-from catvec_jax.text.categories import Categories, Label
+from catvec_jax.files.cells import Label
+from catvec_jax.text.categories import Categories
 from catvec_jax.text.reader import Reader, Texts
 from catvec_jax.text.spill import TokenStore
 from catvec_jax.text.split import group_rows, split_product_lines

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from catvec_jax.errors import CatvecError
+from catvec_jax.files.cells import Label
 from catvec_jax.files.columns import Columns
 from catvec_jax.files.records import read_records
-from catvec_jax.text.categories import Categories, Label
+from catvec_jax.text.categories import Categories
 
 Link = tuple[str, Label, Label]
 """A language, one of its categories, and a shared category that it stands for."""

@@ -13,8 +13,9 @@ import numpy as np
 
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.errors import CatvecError
+from catvec_jax.files.cells import Label
 from catvec_jax.files.records import Records
-from catvec_jax.text.categories import Categories, Label
+from catvec_jax.text.categories import Categories
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.features import bag_of_words
 from catvec_jax.text.hashes import hash_words

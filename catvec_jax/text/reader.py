@@ -10,8 +10,9 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from catvec_jax.errors import CatvecError, not_one_of
+from catvec_jax.files.cells import Label
 from catvec_jax.files.records import Records
-from catvec_jax.text.categories import Categories, Label
+from catvec_jax.text.categories import Categories
 from catvec_jax.text.correspondence import Link, apply_links, lang_key
 from catvec_jax.text.spelling import EDITION
 from catvec_jax.text.tokenizer import LANG_MARK, Tokens, tokenize

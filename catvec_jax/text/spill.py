@@ -5,50 +5,16 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 import numpy as np
 from jaxtyping import Int
 
 from catvec_jax.core.ragged import Ragged
-from catvec_jax.errors import CatvecError
+from catvec_jax.files.temporary import discard, naming_full_folder
 
 BUDGET = 64 * 2**20
 """Bytes that one store keeps in memory."""
-
-
-@contextmanager
-def naming_full_folder(folder: str | None = None) -> Iterator[None]:
-    """Turn a failure to write a temporary file into an error that says where it was."""
-    try:
-        yield
-    except OSError as error:
-        raise CatvecError(
-            f"Cannot write a temporary file in {folder or tempfile.tempdir or 'any folder'}: "
-            f"{error.strerror or error}. Free some space there, or "
-            + (
-                "choose another place for the output."
-                if folder
-                else "set TMPDIR to another folder."
-            )
-        ) from error
-
-
-def discard(file: IO[Any]) -> None:
-    """Close a temporary file, even if a full disk refuses what is left in its buffer."""
-    with suppress(OSError):
-        file.close()
-
-
-@contextmanager
-def scratch_file(folder: str | None = None, in_memory: int = 1) -> Iterator[IO[bytes]]:
-    """A file with no name. It is made in `folder` once it has more than `in_memory` bytes."""
-    file = tempfile.SpooledTemporaryFile(in_memory, dir=folder)  # noqa: SIM115
-    try:
-        yield file
-    finally:
-        discard(file)
 
 
 def _file_of(owner: object) -> IO[bytes]:

@@ -20,13 +20,6 @@ def thread_count() -> int:
     return min(cores(), 4)
 
 
-def __getattr__(name: str) -> int:
-    """`THREADS` is counted when first imported, so that prediction does not wait for loky."""
-    if name != "THREADS":
-        raise AttributeError(name)
-    return thread_count()
-
-
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map`, with as many results in hand as there are threads, and no more."""
     count = thread_count()

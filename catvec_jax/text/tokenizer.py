@@ -20,7 +20,6 @@ from catvec_jax.files.cells import Text
 from catvec_jax.text.hashes import hash_texts
 from catvec_jax.text.spelling import EDITION, normalise
 
-TOKENIZERS = ("auto", "nagisa", "mecab", "characters", "space")
 LANG_MARK = "|"
 """Stands between the language and the word in a multilingual vocabulary: `en|kettle`."""
 

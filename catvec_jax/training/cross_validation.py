@@ -11,7 +11,7 @@ from catvec_jax.inference.calibration import HeldOut
 from catvec_jax.model import Model
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.split import folds
-from catvec_jax.text.threads import THREADS
+from catvec_jax.text.threads import thread_count
 from catvec_jax.training import devices
 from catvec_jax.training.learn import Teacher, in_parallel
 from catvec_jax.training.validation import MOST, held_out_rows, settled_epochs
@@ -50,7 +50,7 @@ def cross_validate(teacher: Teacher, empty: Model, corpus: Corpus, count: int) -
     first, epochs = judge(teacher, 0, None)
     inline = replace(teacher, inline=True)
     jobs = [partial(judge, inline, number, epochs) for number in range(1, len(usable))]
-    most = THREADS if devices.has_cores(teacher.mesh) else 1
+    most = thread_count() if devices.has_cores(teacher.mesh) else 1
     threads = np.clip(TOKENS // corpus.lengths.sum(), 1, most)
     others = [judged for judged, _ in in_parallel(jobs, teacher.control, int(threads))]
     rows, parts, support = zip(first, *others, strict=True)

@@ -9,11 +9,11 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from catvec_jax.errors import CatvecError
+from catvec_jax.files.cells import as_code
 from catvec_jax.inference import ranking
 from catvec_jax.members.base import Items
 from catvec_jax.members.vectors import VectorModel
 from catvec_jax.model import Model
-from catvec_jax.text.categories import as_code
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.ids import looks_generated
 

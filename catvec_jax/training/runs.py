@@ -26,9 +26,9 @@ from catvec_jax.text.categories import Categories
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.correspondence import lang_key, read_links
 from catvec_jax.text.ingest import read_corpus
-from catvec_jax.text.lookalikes import lookalikes
 from catvec_jax.text.reader import Reader
 from catvec_jax.training.control import Control
+from catvec_jax.training.lookalikes import lookalikes
 from catvec_jax.training.replacing import find_replaced
 
 

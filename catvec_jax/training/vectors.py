@@ -11,6 +11,7 @@ from catvec_jax.members.base import Directions
 from catvec_jax.members.vectors import VectorModel
 from catvec_jax.settings import Custom
 from catvec_jax.text.features import idf
+from catvec_jax.text.pretrained import find_rows
 from catvec_jax.text.vocabulary import Vocabulary
 from catvec_jax.training import devices, lanes, space, vector_plan
 from catvec_jax.training.feeds import Rows
@@ -168,7 +169,7 @@ def _vocabulary(before: VectorModel | None, lesson: Lesson) -> tuple[Vocabulary,
     seen, given = lesson.words, None
     vocabulary = before.vocabulary if before else Vocabulary()
     if lesson.pretrained and not before:
-        rows = lesson.pretrained.rows(seen.words, lesson.corpus.reader.langs is not None)
+        rows = find_rows(lesson.pretrained, seen.words, lesson.corpus.reader.langs is not None)
         vocabulary = vocabulary.grown(seen._replace(counts=seen.counts * (rows >= 0)), 1)
         seen = seen._replace(counts=seen.counts * (rows < 0))
         if not len(vocabulary):

@@ -13,8 +13,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from catvec_jax.files.columns import Columns
-from catvec_jax.files.reading import Table, read_tables
+from catvec_jax.files.reading import read_tables
 from catvec_jax.files.records import read_records
+from catvec_jax.files.table import Table
 from catvec_jax.files.writing import write_tables
 
 TEXT_ENDINGS = ["csv", "tsv", "jsonl", "json"]

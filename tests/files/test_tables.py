@@ -14,7 +14,8 @@ from catvec_jax.errors import CatvecError
 from catvec_jax.files import limits
 from catvec_jax.files.formats import streams
 from catvec_jax.files.formats.streams import read_pieces
-from catvec_jax.files.reading import Table, read_tables
+from catvec_jax.files.reading import read_tables
+from catvec_jax.files.table import Table
 
 WANTED = ("text", "category")
 CLEAN = 'text,category\n"Crème brûlée dish, größe 2",007\n"two\nlines",Küche\n'

@@ -17,7 +17,8 @@ from catvec_jax.core.ragged import Ragged
 from catvec_jax.errors import CatvecError, not_one_of, require_whole
 from catvec_jax.files import cells
 from catvec_jax.files.formats.frames import is_frame
-from catvec_jax.files.reading import Table, read_tables
+from catvec_jax.files.reading import read_tables
+from catvec_jax.files.table import Table
 from catvec_jax.text.tokenizer import Numbering
 
 _PASSES = 6

@@ -15,6 +15,7 @@ from catvec_jax.files.records import Records, read_records
 from catvec_jax.files.word_vectors import WordVectors
 from catvec_jax.model import Model
 from catvec_jax.settings import Settings
+from catvec_jax.text.pretrained import find_rows
 from catvec_jax.text.reader import Reader
 from catvec_jax.text.tokenizer import Numbering
 
@@ -61,7 +62,7 @@ class Lexicon:
         seen = Numbering()
         parts = [self.reader.texts(records).tokens.renumbered(seen) for records in blocks]
         texts = Ragged.concatenate([Ragged.from_lists([]), *parts])
-        return texts.renumber(self.words.rows(list(seen), self.reader.langs is not None))
+        return texts.renumber(find_rows(self.words, list(seen), self.reader.langs is not None))
 
     def names(
         self,

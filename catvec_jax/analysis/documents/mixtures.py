@@ -16,9 +16,10 @@ from catvec_jax.analysis.documents.lexicon import Lexicon, Words
 from catvec_jax.analysis.documents.pooling import mean_rows
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.errors import CatvecError, not_one_of, require_whole
+from catvec_jax.files.cells import Label
 from catvec_jax.members.base import side_by_side, unit
 from catvec_jax.model import as_source
-from catvec_jax.text.categories import Categories, Label
+from catvec_jax.text.categories import Categories
 from catvec_jax.text.features import bag_of_words
 
 POSTERIORS = ("product", "mean")

@@ -16,9 +16,9 @@ from catvec_jax.analysis.usage.copies import Profile, SkipGram
 from catvec_jax.analysis.usage.results import Ambiguity, Pair, Sense, Usage
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.errors import CatvecError, require_whole
+from catvec_jax.files.cells import Label
 from catvec_jax.files.columns import Columns, text_columns
 from catvec_jax.settings import Settings
-from catvec_jax.text.categories import Label
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.training.control import Control
 

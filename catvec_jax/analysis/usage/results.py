@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from catvec_jax.errors import CatvecError
 from catvec_jax.files.atomic import atomic
-from catvec_jax.text.categories import Label
+from catvec_jax.files.cells import Label
 
 
 class Sense(NamedTuple):

@@ -9,7 +9,8 @@ from scipy import sparse
 
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.errors import CatvecError
-from catvec_jax.text.categories import Categories, Label
+from catvec_jax.files.cells import Label
+from catvec_jax.text.categories import Categories
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.split import group_rows
 

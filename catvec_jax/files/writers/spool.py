@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import IO, Any
 
 from catvec_jax.files.table import Table, free_names
-from catvec_jax.text.spill import naming_full_folder
+from catvec_jax.files.temporary import naming_full_folder
 
 
 class Spool:

@@ -14,9 +14,9 @@ from xlsxwriter.worksheet import Worksheet
 
 from catvec_jax.errors import CatvecError
 from catvec_jax.files.limits import MAX_COLUMNS
+from catvec_jax.files.temporary import discard, naming_full_folder
 from catvec_jax.files.writers.spool import Spool
 from catvec_jax.files.writers.values import as_grid, as_texts, simple
-from catvec_jax.text.spill import discard, naming_full_folder
 
 MAX_ROWS = 1_048_575
 MAX_CELL = 32_767

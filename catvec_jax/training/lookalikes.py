@@ -5,8 +5,8 @@ from difflib import SequenceMatcher
 
 import numpy as np
 
+from catvec_jax.files.cells import Label
 from catvec_jax.members.search import CELLS, highest
-from catvec_jax.text.categories import Label
 from catvec_jax.text.features import count_features, idf, unit_tfidf
 from catvec_jax.text.spelling import normalise
 from catvec_jax.text.tokenizer import tokenize
