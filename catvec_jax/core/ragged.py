@@ -130,9 +130,10 @@ def batches_of(sizes: Int[np.ndarray, " n"], most: int, most_rows: int) -> Int[n
 
 
 def round_up(size: int, least: int = 1) -> int:
-    """A size from a short list, so that compiled code is used again.
+    """`size` rounded up to one of few values, so that compiled code is used again.
 
-    Powers of two while that wastes little memory, and then eight steps to each doubling.
+    These are the powers of two up to 65,536. Past that, there are eight between one power and the
+    next, to waste less memory.
     """
     size = max(size, least)
     unit = 1 << max((size - 1).bit_length() - (0 if size <= 2**16 else 4), 0)

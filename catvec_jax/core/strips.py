@@ -12,7 +12,10 @@ WIDTHS = (4, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64)
 
 
 class Strips(NamedTuple):
-    """A text's strips are consecutive. An empty text has none."""
+    """Rows of ids of one width, and the text that each is part of.
+
+    A text's strips are consecutive. An empty text has none.
+    """
 
     ids: Int[np.ndarray, "strips width"]
     weights: Float[np.ndarray, "strips width"]
@@ -22,6 +25,7 @@ class Strips(NamedTuple):
 def strip_counts(lengths: Int[np.ndarray, " n"], width: int, halo: int) -> Int[np.ndarray, " n"]:
     """How many strips each text needs, if neighbours must share `halo` words on either side."""
     body = max(width - 2 * halo, 0)
+    # With no room between the halos, a longer text cannot be cut. A huge count says so.
     more = -(-np.maximum(lengths - width, 0) // body) if body else (lengths > width) * 2**30
     return (lengths > 0) + more
 
@@ -57,7 +61,7 @@ def cut_windows(texts: Ragged, width: int, halo: int, pad: int) -> Strips:
 def choose_widths(
     lengths: Int[np.ndarray, " n"], halo: int, price: float, widest: int = WIDTHS[-1]
 ) -> list[int]:
-    """The widths that make these texts cheapest, if each further width costs `price` slots."""
+    """The widths that make these texts cheapest, if each further width adds `price` to the cost."""
     sizes, texts = np.unique(lengths, return_counts=True)
     options = [width for width in WIDTHS if width <= widest]
     options += [4 * halo] if 4 * halo > widest else []
@@ -78,6 +82,10 @@ def cheapest(lengths: Int[np.ndarray, " n"], widths: list[int], halo: int) -> In
 
 
 def _cost(lengths: Int[np.ndarray, " n"], width: int, halo: int) -> Float[np.ndarray, " n"]:
-    """In slots. A strip pays for its text's own rows, and its windows grow with the width."""
+    """The work for each text at this width, where one id costs about 1.
+
+    The constant is for the table rows of the text itself, which each strip reads again. With
+    windows, an id also costs more in a wider strip.
+    """
     each = 1.5 + width * (1 + width / 100) if halo else 5.0 + width
     return strip_counts(lengths, width, halo) * each

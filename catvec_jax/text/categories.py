@@ -35,9 +35,12 @@ class Categories:
         return parts if parts and all(parts) else (text,)
 
     def key(self, label: Label) -> Path:
-        """What identifies a label: its path, with `12.0` as `12` unless the set has it as it is."""
+        """The path that identifies a label. `12.0` and `12` are one, unless the set has both."""
         path = self.path(label)
-        return path if path in self._exact else self._aliases.get(_codes(path), _codes(path))
+        if path in self._exact:
+            return path
+        plain = _without_decimals(path)
+        return self._aliases.get(plain, plain)
 
     @cached_property
     def _exact(self) -> dict[Path, int]:
@@ -45,7 +48,7 @@ class Categories:
 
     @cached_property
     def _aliases(self) -> dict[Path, Path]:
-        return {_codes(path): path for path in self._exact}
+        return {_without_decimals(path): path for path in self._exact}
 
     @cached_property
     def depth(self) -> int:
@@ -98,7 +101,7 @@ class Categories:
     def nodes(self) -> Int[np.ndarray, "depth labels"]:
         """For each level from the top, a number that labels under one ancestor share."""
         numbers: dict[Path, int] = {}
-        paths = [(*_codes(path[:-1]), path[-1]) for path in self._exact]
+        paths = [(*_without_decimals(path[:-1]), path[-1]) for path in self._exact]
         return np.array(
             [
                 [numbers.setdefault(path[:level], len(numbers)) for path in paths]
@@ -108,5 +111,5 @@ class Categories:
         )
 
 
-def _codes(path: Path) -> Path:
+def _without_decimals(path: Path) -> Path:
     return tuple(map(as_code, path))

@@ -41,16 +41,18 @@ class Corpus:
     generated: Bool[np.ndarray, " rows"]
     """Whether the id is one of ours, such as `#12`, and not the user's."""
     hashes: UInt32[np.ndarray, " rows"]
-    """Of each text."""
+    """A hash of each text's words."""
     audited: UInt32[np.ndarray, " rows"]
     """The hash of the text that `audit` made the row's id for, or 0."""
     entities: Int[np.ndarray, " rows"] | None
     entity_names: list[str]
     bands: UInt32[np.ndarray, "rows bands"]
+    """MinHash signatures, which find near-duplicates."""
     outside: Mapping[str, Float[np.ndarray, "rows _dim"]]
     skipped: Mapping[str, int]
     """Rows that were left out, by reason."""
     fingerprint: int
+    """A checksum of the input, by which a checkpoint knows its data."""
     as_released: bool
     """Whether rows are split and words numbered as 0.1.0 did it, so that its checkpoints fit."""
 

@@ -1,4 +1,4 @@
-"""The table that joins the category trees of several languages or sites (3.3.5)."""
+"""The table that joins the category trees of several languages or sites (the thesis, 3.3.5)."""
 
 from collections.abc import Iterable, Mapping
 from os import PathLike
@@ -13,6 +13,8 @@ from catvec_jax.text.categories import Categories
 
 Link = tuple[str, Label, Label]
 """A language, one of its categories, and a shared category that it stands for."""
+
+_NAMES = ("lang", "category", "shared")
 
 
 def read_links(source: Any) -> list[Link]:
@@ -45,16 +47,18 @@ def apply_links(
     links: Iterable[Link],
     rows: list[tuple[Label, ...]],
     langs: list[str],
-    tree: Categories,
+    categories: Categories,
 ) -> list[tuple[Label, ...]]:
     """Each row's categories in the shared tree. One that the table lacks is kept as it is."""
     table: dict[tuple[str, tuple[str, ...]], list[Label]] = {}
-    for lang, category, shared in links:
-        table.setdefault((lang_key(lang), tree.path(category)), []).append(shared)
+    for lang, own, shared in links:
+        table.setdefault((lang_key(lang), categories.path(own)), []).append(shared)
     mapped = {
         (lang, row): tuple(
             dict.fromkeys(
-                shared for label in row for shared in table.get((lang, tree.path(label)), [label])
+                shared
+                for label in row
+                for shared in table.get((lang, categories.path(label)), [label])
             )
         )
         for lang, row in set(zip(langs, rows, strict=True))
@@ -65,6 +69,3 @@ def apply_links(
 def lang_key(lang: str) -> str:
     """The name under which a language or site is known: `JA` and ` ja` are `ja`."""
     return lang.strip().casefold()
-
-
-_NAMES = ("lang", "category", "shared")

@@ -20,14 +20,18 @@ from catvec_jax.text.spelling import without_accents
 from catvec_jax.text.tokenizer import LANG_MARK, Tokens
 
 GRAM = 4
+"""Characters in an n-gram."""
 LENGTHS = (1.0, 1.3, 0.15, 1.0)
-"""Of words, pairs, a feature that every text has (the bias), and n-grams."""
+"""The Euclidean length that each kind of feature is scaled to: words, pairs, bias, n-grams.
+The bias is one feature that every text has."""
 LEAD_BOOST, LEAD_LENGTH = 2.0, 8.0
 """A word at position `i` counts `1 + 2 / (1 + (i / 8)²)` times: titles and names come first."""
 ROOMY = 2**19
 """Up to this many features, even those seen in one text are kept."""
 MOST = 2**21
+"""The most features that one training or update adds. The commonest are kept."""
 _POSITION_BITS = np.uint64(26)
+"""The bits of 64 that a key leaves free. `_distinct` stores a position in them."""
 _SYLLABIC = 0x2E80
 """From this code point on, one character says about as much as a 4-gram of letters."""
 
@@ -63,21 +67,14 @@ class Features:
     texts: int = 0
 
     UNSEEN: ClassVar[float] = 0.6
-    """That scale for an unknown feature: about what one that was seen once gets."""
+    """Scales the IDF of an unknown feature, about as training scales one that was seen once."""
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def grown(self, shards: Iterable[Sequence[Counts]], texts: int) -> Features:
         """With the features that these `texts` bring, the commonest first."""
-        keys, frequency = np.zeros(0, np.uint64), np.zeros(0, np.int32)
-        for shard in shards:
-            found = [np.bincount(kind.matrix.indices, minlength=len(kind.keys)) for kind in shard]
-            keys, place = _distinct(np.concatenate([keys, *(kind.keys for kind in shard)]))
-            frequency = np.bincount(place, np.concatenate([frequency, *found])).astype(np.int32)
-            if len(keys) > 3 * MOST:
-                kept = frequency >= _least_frequency(frequency, 2 * MOST)
-                keys, frequency = keys[kept], frequency[kept]
+        keys, frequency = _frequencies(shards)
         new = (self._find(keys) < 0) & (frequency > 0)
         roomy = new.sum() <= max(ROOMY - len(self), ROOMY // 32)
         new &= frequency >= max(1 if roomy else 2, _least_frequency(frequency[new], MOST))
@@ -190,12 +187,27 @@ def with_values(matrix: sparse.csr_array, values: Float[np.ndarray, " n"]) -> sp
 
 
 def sum_repeats(matrix: sparse.csr_array) -> sparse.csr_array:
-    """Add up a row's entries in one column. A product does so without sorting."""
+    """Add up a row's entries in one column. Multiplying by the identity does so with no sort."""
     if matrix.nnz < matrix.shape[1]:
         matrix = matrix.copy()
         matrix.sum_duplicates()
         return matrix
     return matrix @ sparse.eye_array(matrix.shape[1], dtype=np.float32, format="csr")
+
+
+def _frequencies(
+    shards: Iterable[Sequence[Counts]],
+) -> tuple[UInt64[np.ndarray, " features"], Int[np.ndarray, " features"]]:
+    """The keys in order, and how many texts have each. The rarest go if memory would fill."""
+    keys, frequency = np.zeros(0, np.uint64), np.zeros(0, np.int32)
+    for shard in shards:
+        found = [np.bincount(kind.matrix.indices, minlength=len(kind.keys)) for kind in shard]
+        keys, place = _distinct(np.concatenate([keys, *(kind.keys for kind in shard)]))
+        frequency = np.bincount(place, np.concatenate([frequency, *found])).astype(np.int32)
+        if len(keys) > 3 * MOST:
+            kept = frequency >= _least_frequency(frequency, 2 * MOST)
+            keys, frequency = keys[kept], frequency[kept]
+    return keys, frequency
 
 
 def _tally(weights: Float[np.ndarray, " tokens"], ids: Ragged, of_word: Ragged) -> Counts:
@@ -206,18 +218,21 @@ def _tally(weights: Float[np.ndarray, " tokens"], ids: Ragged, of_word: Ragged) 
 
 
 def _hash_grams(words: Sequence[str], worded: Bool[np.ndarray, " words"]) -> Ragged:
-    """Each word's 4-grams, with its edges and digits read as 0; or its characters and pairs."""
+    """Each word's 4-grams, which include its two edges. Every digit counts as `0`.
+
+    A word in a syllabic script, such as Japanese, gives its characters and their pairs instead.
+    """
     spelt = code_points(words)
-    codes, starts, letters = spelt.values, spelt.offsets[:-1], spelt.lengths - 1
-    codes[codes - np.uint64(ord("0")) < 10] = ord("0")
-    syllabic = codes[starts + 1] >= _SYLLABIC
+    points, starts, letters = spelt.values, spelt.offsets[:-1], spelt.lengths - 1
+    points[points - np.uint64(ord("0")) < 10] = ord("0")
+    syllabic = points[starts + 1] >= _SYLLABIC
     counts = np.where(syllabic, 2 * letters - 1, np.maximum(letters + 3 - GRAM, 1)) * worded
     nth, by_character = spans(np.zeros_like(counts), counts), np.repeat(syllabic, counts)
     first = np.repeat(starts, counts) + np.where(by_character, 1 + nth // 2, nth)
     size = np.where(by_character, 1 + nth % 2, np.repeat(np.minimum(letters + 2, GRAM), counts))
     hashes = np.full(len(first), 2, np.uint64)
     for offset in range(GRAM):
-        hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + codes[first + offset] * (offset < size)
+        hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + points[first + offset] * (offset < size)
     return Ragged.from_lengths(hashes, counts)
 
 
@@ -228,7 +243,7 @@ def _key(hashes: UInt64[np.ndarray, " n"]) -> UInt64[np.ndarray, " n"]:
 def _distinct(
     keys: UInt64[np.ndarray, " n"],
 ) -> tuple[UInt64[np.ndarray, " distinct"], Int[np.ndarray, " n"]]:
-    """`np.unique` with its inverse. Positions ride in the keys' spare bits, to sort only once."""
+    """`np.unique` with its inverse. Each key carries its position, so one sort gives both."""
     packed = np.sort(keys << _POSITION_BITS | np.arange(len(keys), dtype=np.uint64))
     ordered = packed >> _POSITION_BITS
     first = np.ones(len(keys), bool)

@@ -10,9 +10,9 @@ from catvec_jax.core.ragged import Ragged
 
 def hash_words(words: Sequence[str]) -> UInt64[np.ndarray, " words"]:
     """The sum of `mix(code point + position * 2^21 + 1)` over a 0 and the word's characters."""
-    codes = code_points(words)
-    placed = codes.values[: codes.offsets[-1]] + (codes.positions.astype(np.uint64) << 21)
-    return np.add.reduceat(mix(placed + np.uint64(1)), codes.offsets[:-1])
+    spelt = code_points(words)
+    placed = spelt.values[: spelt.offsets[-1]] + (spelt.positions.astype(np.uint64) << 21)
+    return np.add.reduceat(mix(placed + np.uint64(1)), spelt.offsets[:-1])
 
 
 def hash_texts(words: Sequence[str], texts: Ragged) -> UInt32[np.ndarray, " texts"]:
@@ -25,10 +25,11 @@ def hash_texts(words: Sequence[str], texts: Ragged) -> UInt32[np.ndarray, " text
 def code_points(words: Sequence[str]) -> Ragged:
     """Each word with a 0 before it. Four more follow the last, so that n-grams can read past it."""
     text = "\0" + "\0".join(words) + "\0" * 4
-    codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32).astype(np.uint64)
-    return Ragged.from_lengths(codes, np.fromiter(map(len, words), np.int64, len(words)) + 1)
+    points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32).astype(np.uint64)
+    return Ragged.from_lengths(points, np.fromiter(map(len, words), np.int64, len(words)) + 1)
 
 
 def mix(values: UInt64[np.ndarray, " n"]) -> UInt64[np.ndarray, " n"]:
+    """Spread each bit of a value over all 64, with the multipliers of SplitMix64."""
     values = (values ^ values >> 32) * np.uint64(0xBF58476D1CE4E5B9)
     return (values ^ values >> 29) * np.uint64(0x94D049BB133111EB)

@@ -26,7 +26,7 @@ def _file_of(owner: object) -> IO[bytes]:
 
 
 class Shards:
-    """A list of tuples of arrays."""
+    """A list of groups of arrays. Those past `BUDGET` are kept in a file."""
 
     def __init__(self) -> None:
         self._shards: list[Sequence[np.ndarray] | tuple[int, int]] = []
@@ -86,7 +86,7 @@ class TokenStore:
         """Read some texts. Rows in rising order make one pass over the file."""
         window = self._offsets[rows] // (BUDGET // 16)
         parts = np.split(rows, np.flatnonzero(np.diff(np.maximum.accumulate(window))) + 1)
-        # Each part maps the file anew, so that the pages it touched stop counting as ours.
+        # Each part maps the file anew, so that the pages read earlier leave the process's memory.
         return Ragged.concatenate([self._mapped().take(part) for part in parts])
 
     def _mapped(self) -> Ragged:

@@ -1,4 +1,4 @@
-"""Validation splits that neither flatter nor insult: which rows must stay on one side."""
+"""Validation splits. Near-duplicates stay on one side, or the score would be too high."""
 
 import zlib
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from scipy import sparse
 from catvec_jax.text.tokenizer import LANG_MARK, Tokens
 
 BANDS, HASHES = 2, 4
+"""A MinHash signature has this many bands, of this many hashes each."""
 LINE, LINE_SHARE = 5, 0.2
 """Near-duplicates are a product line if they are this many, or this share of their category."""
 
@@ -21,7 +22,7 @@ def signatures(tokens: Tokens) -> UInt32[np.ndarray, "texts bands"]:
     model numbers do not tell two texts apart. Texts that share 90 % of their other words agree
     in some band 88 % of the time, and texts that share 40 % agree 5 % of the time.
     """
-    state = _hash_words(tokens.words)
+    state = _checksums(tokens.words)
     bare = (word.partition(LANG_MARK)[2] or word for word in tokens.words)
     minor = ~np.fromiter(map(str.isalpha, bare), bool, len(tokens.words))
     filled = np.flatnonzero(tokens.ids.lengths)
@@ -36,6 +37,7 @@ def signatures(tokens: Tokens) -> UInt32[np.ndarray, "texts bands"]:
 
 
 def scramble(values: UInt32[np.ndarray, " n"]) -> UInt32[np.ndarray, " n"]:
+    """Spread each bit of a value over all 32."""
     values = (values ^ values >> 16) * np.uint32(0x7FEB352D)
     values = (values ^ values >> 15) * np.uint32(0x846CA68B)
     return values ^ values >> 16
@@ -94,7 +96,7 @@ def folds(
     return [rows for rows in held if 0 < len(rows) < len(groups)]
 
 
-def _hash_words(words: Sequence[str]) -> UInt32[np.ndarray, " words"]:
+def _checksums(words: Sequence[str]) -> UInt32[np.ndarray, " words"]:
     encoded = (word.encode(errors="surrogatepass") for word in words)
     return np.fromiter(map(zlib.crc32, encoded), np.uint32, len(words))
 

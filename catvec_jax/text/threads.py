@@ -17,11 +17,12 @@ def cores() -> int:
 
 
 def thread_count() -> int:
+    """One thread a core, and at most four, since each holds a shard in memory."""
     return min(cores(), 4)
 
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map`, with as many results in hand as there are threads, and no more."""
+    """`map` in threads. It takes only one item ahead for each thread, to bound memory."""
     count = thread_count()
     with ThreadPoolExecutor(count) as pool:
         pending: deque[Future[Result]] = deque()

@@ -18,6 +18,7 @@ from jaxtyping import Bool, Float, Int, UInt32
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.files.cells import Text
 from catvec_jax.text.hashes import hash_texts
+from catvec_jax.text.japanese.segmenting import segment
 from catvec_jax.text.spelling import EDITION, normalise
 
 LANG_MARK = "|"
@@ -27,14 +28,15 @@ _KANA = r"\p{Hiragana}\p{Katakana}"
 _JAPANESE = rf"\p{{Han}}{_KANA}ー"
 _UNSPACED = rf"{_JAPANESE}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}\p{{Tibetan}}"
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]"
-_SIGNED = rf"{_LETTER}++(?:\+\+(?!\p{{L}})|(?<=\b\w\w?|\d)[+#](?![\w+#]))?"
-"""A word with the signs that are part of a name: `c++`, `c#` and `s9+`, but not `salt+pepper`."""
-_WORDS = {
+_WORD = rf"{_LETTER}++(?:\+\+(?!\p{{L}})|(?<=\b\w\w?|\d)[+#](?![\w+#]))?"
+"""A word, with the marks of a name: `c++`, `c#` and `s9+`, but not `salt+pepper`."""
+_TOKENS = {
     1: rf"{_LETTER}+|\S\p{{M}}*|\n",
-    2: rf"{_SIGNED}|\p{{Regional_Indicator}}{{2}}|\S\p{{M}}*|\n",
+    2: rf"{_WORD}|\p{{Regional_Indicator}}{{2}}|\S\p{{M}}*|\n",
 }
-_BY_CHARACTER = {edition: regex.compile(word, regex.V1) for edition, word in _WORDS.items()}
-_BY_RUN = {n: regex.compile(rf"[{_JAPANESE}]+|{word}", regex.V1) for n, word in _WORDS.items()}
+"""For each edition of the spelling rules: a word, any other character, or a line break."""
+_BY_CHARACTER = {n: regex.compile(token, regex.V1) for n, token in _TOKENS.items()}
+_BY_RUN = {n: regex.compile(rf"[{_JAPANESE}]+|{token}", regex.V1) for n, token in _TOKENS.items()}
 _has_picture = regex.compile(r"[[\p{Extended_Pictographic}\p{So}]--[\0-\u218f]]", regex.V1).search
 _has_kana = regex.compile(rf"[{_KANA}]").search
 _has_japanese = regex.compile(rf"[{_JAPANESE}]").search
@@ -67,17 +69,14 @@ class Tokens:
     @cached_property
     def worded(self) -> Bool[np.ndarray, " words"]:
         """Whether each of `words` is more than a mark."""
-        worded = np.fromiter(map(str.isalnum, self.words), bool, len(self.words))
-        rest = np.flatnonzero(~worded)
-        worded[rest] = [is_word(self.words[index], self.edition) for index in rest.tolist()]
-        return worded
+        return are_words(self.words, self.edition)
 
     def having(self, which: Bool[np.ndarray, " words"]) -> Bool[np.ndarray, " texts"]:
         """Whether each text has one of these words."""
         return np.diff(np.flatnonzero(which[self.ids.values]).searchsorted(self.ids.offsets)) > 0
 
     def share(self, which: Bool[np.ndarray, " words"]) -> Float[np.ndarray, " texts"]:
-        """The share of each text's words, marks apart, that are among these."""
+        """The share of each text's words that are among these. Marks are not counted."""
         counts = self.ids.matrix(len(self.words)) @ np.stack([which & self.worded, self.worded], 1)
         return counts[:, 0] / np.maximum(counts[:, 1], 1)
 
@@ -140,6 +139,14 @@ def is_word(token: str, edition: int = EDITION) -> bool:
     return any(map(str.isalnum, word)) or (edition > 1 and _has_picture(word) is not None)
 
 
+def are_words(tokens: Sequence[str], edition: int) -> Bool[np.ndarray, " tokens"]:
+    """`is_word` for many tokens, most of which a quicker test settles."""
+    worded = np.fromiter(map(str.isalnum, tokens), bool, len(tokens))
+    rest = np.flatnonzero(~worded)
+    worded[rest] = [is_word(tokens[index], edition) for index in rest.tolist()]
+    return worded
+
+
 def _cut_at_spaces(texts: Sequence[str]) -> tuple[list[str], Ragged]:
     """The distinct pieces between spaces, so that each is normalised and split only once."""
     encoded = [text.encode(errors="replace") for text in texts]
@@ -156,14 +163,15 @@ def _split_pieces(pieces: list[str], tokenizer: str, edition: int, words: Number
     if tokenizer == "space":
         split = [piece.split() for piece in pieces]
         return Ragged.from_lengths(words.number(chain.from_iterable(split)), list(map(len, split)))
+    # A piece of ASCII letters and digits is one word. The rest are split together, a line each.
     plain = np.array([piece.isascii() and piece.isalnum() for piece in pieces], bool)
-    whole = words.number(map(str.lower, compress(pieces, plain.tolist())))
+    plain_ids = words.number(map(str.lower, compress(pieces, plain.tolist())))
     found = _find_words("\n".join([*compress(pieces, (~plain).tolist()), ""]), tokenizer, edition)
     breaks = np.array([word == "\n" for word in found], bool)
     lengths = np.diff(np.flatnonzero(breaks), prepend=-1) - 1
-    ids = np.concatenate([whole, words.number(compress(found, (~breaks).tolist()))])
-    both = Ragged.from_lengths(ids, np.concatenate([np.ones(len(whole), int), lengths]))
-    return both.take(np.argsort(np.argsort(~plain, kind="stable")))
+    ids = np.concatenate([plain_ids, words.number(compress(found, (~breaks).tolist()))])
+    both = Ragged.from_lengths(ids, np.concatenate([np.ones(len(plain_ids), int), lengths]))
+    return both.take(np.argsort(np.argsort(~plain, kind="stable")))  # back in the pieces' order
 
 
 def _find_words(text: str, tokenizer: str, edition: int) -> list[str]:
@@ -171,8 +179,6 @@ def _find_words(text: str, tokenizer: str, edition: int) -> list[str]:
     text = normalise(text, edition)
     if tokenizer == "characters" or not (_has_kana if tokenizer == "auto" else _has_japanese)(text):
         return _BY_CHARACTER[edition].findall(text)
-    from catvec_jax.text.japanese import segment
-
     found = _BY_RUN[edition].findall(text)
     runs = [run for run in dict.fromkeys(found) if len(run) > 1 and _has_japanese(run[1])]
     japanese = list(filter(_has_kana, runs)) if tokenizer == "auto" else runs

@@ -22,7 +22,7 @@ class WordCounts(NamedTuple):
     public: Bool[np.ndarray, " words"]
     """Whether a model may spell the word out."""
     order: Int[np.ndarray, " worded"]
-    """Those that are more than marks, in the order in which equally frequent ones get ids."""
+    """The indices of the words, marks left out. Equally frequent words get ids in this order."""
 
 
 @dataclass(frozen=True, repr=False)

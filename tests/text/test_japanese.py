@@ -10,8 +10,8 @@ import pytest
 
 from catvec_jax.errors import CatvecError
 from catvec_jax.files.cache import cache_dir
-from catvec_jax.text import japanese, nagisa_pool, segment_cache
-from catvec_jax.text.japanese import segment
+from catvec_jax.text.japanese import nagisa_pool, segment_cache, segmenting
+from catvec_jax.text.japanese.segmenting import segment
 
 RUN, WORDS = "鉄のフライパンを買う", ["鉄", "の", "フライパン", "を", "買う"]
 
@@ -59,10 +59,9 @@ def test_nagisa_and_the_user_do_not_disturb_each_other(tmp_path):
         (tmp_path / f"{name}.py").write_text("raise SystemExit('imported')")
     script = f"""if True:
         import logging, os, sys
-        from catvec_jax.text import japanese
-        from catvec_jax.text import nagisa_pool
+        from catvec_jax.text.japanese import nagisa_pool, segmenting
         path = list(sys.path)
-        assert japanese.segment([{RUN!a}], "nagisa") == [{WORDS!a}]
+        assert segmenting.segment([{RUN!a}], "nagisa") == [{WORDS!a}]
         assert "nagisa" not in sys.modules and sys.path == path and not logging.root.handlers
         print(nagisa_pool._kept.process.pid, flush=True)
         sys.stdin.read()
@@ -80,16 +79,15 @@ def test_nagisa_and_the_user_do_not_disturb_each_other(tmp_path):
 def test_a_worker_of_the_users_own_pool_gets_its_answer_and_leaves_the_parents_alone():
     script = f"""if True:
         import multiprocessing
-        from catvec_jax.text import japanese
-        from catvec_jax.text import nagisa_pool
+        from catvec_jax.text.japanese import nagisa_pool, segmenting
         call = [{RUN!a}], "nagisa"
-        japanese.segment(*call)
+        segmenting.segment(*call)
         kept = nagisa_pool._kept.process
         with multiprocessing.get_context("fork").Pool(1) as pool:
-            assert pool.apply(japanese.segment, call) == [{WORDS!a}]
+            assert pool.apply(segmenting.segment, call) == [{WORDS!a}]
             pool.close()
             pool.join()
-        assert japanese.segment(*call) == [{WORDS!a}] and nagisa_pool._kept.process is kept
+        assert segmenting.segment(*call) == [{WORDS!a}] and nagisa_pool._kept.process is kept
     """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
     assert (run.returncode, run.stderr) == (0, b"")
@@ -126,7 +124,7 @@ def test_a_worker_that_dies_is_explained_and_replaced(tmp_path, monkeypatch):
 
 
 def test_a_large_call_is_remembered_without_its_text(cache, monkeypatch):
-    monkeypatch.setattr(japanese, "_WORTH_CACHING", 1)
+    monkeypatch.setattr(segmenting, "_WORTH_CACHING", 1)
     assert segment([RUN], "nagisa") == [WORDS]
     monkeypatch.setattr(nagisa_pool, "word_lengths", None)
     assert segment([RUN], "nagisa") == [WORDS]
@@ -153,7 +151,7 @@ def test_a_cache_in_trouble_only_costs_time(cache, monkeypatch, trouble):
 
 
 def test_a_missing_engine_says_how_to_install_it(monkeypatch):
-    japanese._mecab_tagger.cache_clear()
+    segmenting._mecab_tagger.cache_clear()
     monkeypatch.setitem(sys.modules, "fugashi", None)
     with pytest.raises(CatvecError, match=r"pip install \"\.\[mecab\]\""):
         segment([RUN], "mecab")

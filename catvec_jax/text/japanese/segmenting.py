@@ -1,4 +1,4 @@
-"""Splitting Japanese into words."""
+"""The words of runs of kana and kanji, from either engine."""
 
 import functools
 import threading
@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from catvec_jax.errors import CatvecError, not_one_of
+from catvec_jax.text.japanese import nagisa_pool, segment_cache
 
 _PIECE = 1000
 """A longer run is split in pieces of this length, so that time and memory stay linear."""
 _MARGIN = 20
 """Characters of context on each side of a piece."""
 _WORTH_CACHING = 20_000
+"""A call with fewer characters than this is quick, and does not use the cache."""
 
 _mecab_lock = threading.Lock()
 
@@ -42,16 +44,12 @@ def segment(runs: Sequence[str], engine: Literal["nagisa", "mecab"]) -> list[lis
 
 
 def _nagisa(runs: Sequence[str]) -> list[list[int]]:
-    from catvec_jax.text.nagisa_pool import word_lengths
-
     if sum(map(len, runs)) < _WORTH_CACHING:
-        return word_lengths(runs)
+        return nagisa_pool.word_lengths(runs)
     from importlib import metadata
 
-    from catvec_jax.text.segment_cache import cached
-
     version = next((found.version for found in metadata.distributions(name="nagisa")), "")
-    return cached(word_lengths, runs, f"nagisa {version}")
+    return segment_cache.cached(nagisa_pool.word_lengths, runs, f"nagisa {version}")
 
 
 def _mecab(runs: Sequence[str]) -> list[list[int]]:
@@ -69,5 +67,5 @@ def _mecab_tagger() -> Any:
         raise CatvecError(
             f'MeCab needs the package {error.name}. Install it: pip install ".[mecab]"'
         ) from error
-    folder = Path(unidic_lite.DICDIR)  # named, or another dictionary would give other words
+    folder = Path(unidic_lite.DICDIR)  # another installed dictionary would give other words
     return fugashi.GenericTagger(f'-Owakati -d "{folder}" -r "{folder / "mecabrc"}"')

@@ -25,7 +25,7 @@ from catvec_jax.text.threads import cores
 _REQUEST = 20_000
 """Characters sent at once."""
 _SHARE = 150_000
-"""Characters that repay starting one more worker."""
+"""Characters for each worker. For fewer, starting another process takes longer than it saves."""
 _MOST_WORKERS = 32
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 

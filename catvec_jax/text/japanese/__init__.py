@@ -1,0 +1,1 @@
+"""Splitting Japanese into words, with nagisa or MeCab."""
