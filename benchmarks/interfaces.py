@@ -77,8 +77,8 @@ def _time(data: Path, name: str) -> dict[str, float]:
     return times | {"one `predict` on a loaded model, median ms": 1e3 * float(np.median(each))}
 
 
-_READ = """import sys, time; from pathlib import Path; from catvec_jax.training.runs import *
+_READ = """import sys, time; from pathlib import Path; from catvec_jax.training.start import *
 began = time.perf_counter()
-prepare(read_records(Path(sys.argv[1])), Reader(), Columns(), Settings(), Control())
+prepare(Path(sys.argv[1]), {}, Control())
 print(time.perf_counter() - began)
 """

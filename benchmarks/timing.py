@@ -1,22 +1,20 @@
 """Timing the training of one member by itself, on rows that are already tokenised."""
 
 import time
+from dataclasses import replace
 from typing import Any
 
 import jax
 
 from catvec_jax import Control, Model, Settings
-from catvec_jax.files.columns import Columns
-from catvec_jax.files.records import read_records
-from catvec_jax.text.reader import Reader
-from catvec_jax.training.learn import Teacher
-from catvec_jax.training.runs import prepare
+from catvec_jax.training.members import train_members
+from catvec_jax.training.start import prepare
 
 
 class Prepared:
     def __init__(self, texts: list[Any], categories: list[Any]) -> None:
-        blocks = read_records(texts, categories=categories)
-        self.corpus, self._empty = prepare(blocks, Reader(), Columns(), Settings(), Control())
+        self._run = prepare(texts, {"categories": categories}, Control())
+        self.corpus = self._run.corpus
 
     def train(self, **options: Any) -> tuple[Model, list[float]]:
         """The model, and the seconds from the start to the end of each epoch.
@@ -26,5 +24,5 @@ class Prepared:
         jax.clear_caches()
         ends, began = [], time.perf_counter()
         control = Control(on_epoch=lambda _: ends.append(time.perf_counter() - began))
-        teacher = Teacher(Settings(**options), control, "")
-        return teacher.teach(self._empty, self.corpus, "all rows", sources=(False,))[0], ends
+        run = replace(self._run, settings=Settings(**options), control=control, encodings=(False,))
+        return Model(**train_members(run)[0].fields()), ends

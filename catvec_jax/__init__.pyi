@@ -7,11 +7,11 @@ from .files.word_vectors import WordVectors as WordVectors
 from .inference.evaluation import Evaluation as Evaluation
 from .inference.prediction import Prediction as Prediction
 from .model import Model as Model
+from .model import join as join
 from .model import load as load
+from .model import train as train
 from .settings import Custom as Custom
 from .settings import Outside as Outside
 from .settings import Settings as Settings
 from .training.control import Control as Control
 from .training.control import Epoch as Epoch
-from .training.joining import join as join
-from .training.runs import train as train

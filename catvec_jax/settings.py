@@ -1,22 +1,21 @@
-"""What can be chosen about training."""
+"""What can be chosen about training. Each option is declared here, for every interface."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 from catvec_jax.errors import CatvecError, not_one_of
-
-TOKENIZERS = ("auto", "nagisa", "mecab", "characters", "space")
 
 DBOW, DM = ("cv-dbow", "ev-dbow"), ("cv-dm", "ev-dm")
 ARCHITECTURES = (*DBOW, *DM, "skipgram", "cbow")
 MODEL_NAMES = ("classifier", *(f"{a}-{output}" for a in ARCHITECTURES for output in ("neg", "hs")))
 OPTIMIZERS = ("row-adagrad", "adagrad", "adam", "sgd")
-POOLINGS = ("sum", "mean", "concat")
+TOKENIZERS = ("auto", "nagisa", "mecab", "characters", "space")
 
 
 @dataclass(frozen=True)
@@ -40,75 +39,111 @@ class Outside:
 Recipe = str | Custom | Outside
 
 
+def option(default: Any, kind: Any, help: str, **rules: Any) -> Any:
+    """A field that is also an option of the command line, where it is read as a `kind`.
+
+    The rules are `choices`, `whole` (the least and the most), `number` (a test, and what it asks
+    for in words), and `saved=False` for one that a model does not keep.
+    """
+    return field(default=default, metadata={"kind": kind, "help": help, **rules})
+
+
 @dataclass(frozen=True)
 class Settings:
     """The options of `train`. Where one is `None`, the data and the device decide."""
 
-    model: Recipe | Sequence[Recipe] = ("classifier", "cv-dbow-neg")
-    """Several make a joint model."""
-    optimizer: Any = "row-adagrad"
-    """A name, or an optax transformation."""
-    dim: int = 128
-    epochs: int | None = None
-    negatives: int = 5
-    shared_negatives: bool = True
-    window: int = 5
-    shrink_windows: bool = True
-    min_count: int | None = None
-    subsample: float = 0.0
-    neighbours: int | None = None
-    """How many training items vote. 1 is the thesis's rule."""
-    rate: float | None = None
-    pooling: str | None = None
-    batch_size: int | None = None
-    """Words a step, or texts a step for the classifier."""
-    validation: float | None = None
-    """The fraction of rows that is held out at first."""
-    seed: int = 0
-    tokenizer: str = "auto"
-    level_separator: str = ">"
-    balance: bool = False
-    """Give every category the same total weight."""
-    freeze_words: bool = False
-    """Keep pretrained word vectors as they are."""
+    model: Recipe | Sequence[Recipe] = option(
+        ("classifier", "cv-dbow-neg"),
+        list[str],
+        "classifier, or cv-dbow, ev-dbow, cv-dm, ev-dm, skipgram or cbow with -neg or -hs. "
+        "Several make a joint model.",
+        saved=False,
+    )
+    optimizer: Any = option("row-adagrad", str, "row-adagrad, adagrad, adam or sgd.")
+    """From Python, also an optax transformation."""
+    dim: int = option(128, int, "The length of a vector.", whole=(1, 16_384))
+    epochs: int | None = option(None, int, "By default, the data decides.", whole=(1, 100_000))
+    negatives: int = option(5, int, "Negatives for each target.", whole=(1, 1_000))
+    shared_negatives: bool = option(True, bool, "Share negatives within a step.")
+    window: int = option(5, int, "Words on either side.", whole=(1, 250))
+    shrink_windows: bool = option(True, bool, "Draw each window's width at random.")
+    min_count: int | None = option(None, int, "Rarer words get no vector.", whole=(1, 2**31))
+    subsample: float = option(
+        0.0,
+        float,
+        "Thin out words above this frequency.",
+        number=(lambda value: 0 <= value < 1, "from 0 to below 1, such as 0.001"),
+    )
+    neighbours: int | None = option(
+        None, int, "Items that vote; 1 is the thesis's rule.", whole=(1, 1_000)
+    )
+    rate: float | None = option(
+        None, float, "The learning rate.", number=(lambda value: 0 < value < math.inf, "above 0")
+    )
+    pooling: str | None = option(
+        None, str, "sum, mean or concat.", choices=("sum", "mean", "concat")
+    )
+    batch_size: int | None = option(
+        None, int, "Words a step; texts for a classifier.", whole=(1, 2**24)
+    )
+    validation: float | None = option(
+        None,
+        float,
+        "The fraction of rows that is held out at first.",
+        number=(lambda value: 0 <= value <= 0.5, "from 0 to 0.5"),
+    )
+    seed: int = option(0, int, "One seed gives one result on a CPU.", whole=(0, 2**31 - 1))
+    tokenizer: str = option(
+        "auto", str, "auto, nagisa, mecab, characters or space.", choices=TOKENIZERS
+    )
+    level_separator: str = option(">", str, "Splits a category into the levels of a tree.")
+    balance: bool = option(False, bool, "Give every category the same total weight.")
+    freeze_words: bool = option(False, bool, "Keep the vectors of --word-vectors as they are.")
+    word_vectors: Any = option(None, Path, "A word2vec file to start from.", saved=False)
+    """From Python, also `WordVectors`."""
+    correspondence: Any = option(
+        None, Path, "A table of lang, category and shared category.", saved=False
+    )
+    """From Python, also `(lang, category, shared)` tuples."""
 
     def __post_init__(self) -> None:
-        for name, (least, most) in _WHOLE.items():
-            value = getattr(self, name)
-            if value is None and self.__dataclass_fields__[name].default is None:
-                continue
-            if not isinstance(value, Integral) or not least <= int(value) <= most:
-                raise CatvecError(
-                    f"{name} is {value!r}. Give a whole number from {least} to {most:,}."
-                )
-            object.__setattr__(self, name, int(value))
-        for name, (holds, wanted) in _REAL.items():
-            if (value := getattr(self, name)) is not None:
-                if not isinstance(value, Real) or not holds(value):
-                    raise CatvecError(f"{name} is {value!r}. Give a number {wanted}.")
-                object.__setattr__(self, name, float(value))
-        if not hasattr(self.optimizer, "update") and self.optimizer not in OPTIMIZERS:
-            raise not_one_of("optimizer", self.optimizer, OPTIMIZERS)
-        if not isinstance(self.optimizer, str) and self.rate is not None:
+        for one in fields(self):
+            if (value := getattr(self, one.name)) is not None or one.default is not None:
+                object.__setattr__(self, one.name, _checked(one.name, value, **one.metadata))
+        if isinstance(self.optimizer, str) or not isinstance(self.optimizer, tuple | dict):
+            _checked("optimizer", self.optimizer, choices=OPTIMIZERS)
+        elif self.rate is not None:
             raise CatvecError("Your own optimizer has its own rate. Leave `rate` out.")
-        if self.pooling not in (None, *POOLINGS):
-            raise not_one_of("pooling", self.pooling, POOLINGS)
-        if self.tokenizer not in TOKENIZERS:
-            raise not_one_of("tokenizer", self.tokenizer, TOKENIZERS)
         if not self.recipes:
             raise CatvecError("No model was named. Name one or more, such as 'classifier'.")
-
-    @classmethod
-    def from_options(cls, options: dict[str, Any]) -> Settings:
-        names = [field.name for field in fields(cls)]
-        for name in options.keys() - names:
-            raise not_one_of("option", name, names)
-        return cls(**options)
 
     @property
     def recipes(self) -> list[Custom | Outside]:
         given = [self.model] if isinstance(self.model, str | Custom | Outside) else self.model
         return [one if isinstance(one, Custom | Outside) else _named(one) for one in given]
+
+    def saved(self) -> dict[str, Any]:
+        """What a model keeps for `update`. A user's optimiser is code, and is left out."""
+        kept = {
+            f.name: getattr(self, f.name) for f in fields(self) if f.metadata.get("saved", True)
+        }
+        if not isinstance(self.optimizer, str):
+            del kept["optimizer"]
+        return kept
+
+
+def _checked(
+    name: str, value: Any, choices: Any = None, whole: Any = None, number: Any = None, **_: Any
+) -> Any:
+    if choices and value not in choices:
+        raise not_one_of(name, value, choices)
+    if whole and not (isinstance(value, Integral) and whole[0] <= value <= whole[1]):
+        raise CatvecError(
+            f"{name} is {value!r}. Give a whole number from {whole[0]} to {whole[1]:,}."
+        )
+    if number and not (isinstance(value, Real) and number[0](value)):
+        raise CatvecError(f"{name} is {value!r}. Give a number {number[1]}.")
+    return int(value) if whole else float(value) if number else value
 
 
 def _named(given: str) -> Custom:
@@ -121,20 +156,3 @@ def _named(given: str) -> Custom:
         if name == "classifier"
         else Custom(name, *name.rsplit("-", 1))
     )
-
-
-_WHOLE = {
-    "dim": (1, 16_384),
-    "epochs": (1, 100_000),
-    "negatives": (1, 1_000),
-    "window": (1, 250),
-    "min_count": (1, 2**31),
-    "neighbours": (1, 1_000),
-    "batch_size": (1, 2**24),
-    "seed": (0, 2**31 - 1),
-}
-_REAL: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "subsample": (lambda value: 0 <= value < 1, "from 0 to below 1, such as 0.001"),
-    "rate": (lambda value: 0 < value < math.inf, "above 0"),
-    "validation": (lambda value: 0 <= value <= 0.5, "from 0 to 0.5"),
-}

@@ -1,7 +1,7 @@
 """scikit-learn estimators around `train` and `Model`."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, make_dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -22,33 +22,26 @@ from catvec_jax.files.cells import Label
 from catvec_jax.files.columns import Columns
 from catvec_jax.files.formats.frames import frame_columns, is_frame
 from catvec_jax.files.records import Records, read_records
-from catvec_jax.model import Model
-from catvec_jax.settings import Recipe, Settings
+from catvec_jax.model import Model, train
+from catvec_jax.settings import Settings
 from catvec_jax.text.categories import Categories
-from catvec_jax.training.runs import train
+
+_Parameters: Any = make_dataclass(
+    "_Parameters",
+    [
+        (one.name, one.type, None if one.name == "model" else one.default)
+        for one in fields(Settings)
+        if one.name not in ("seed", "neighbours", "validation", "level_separator", "correspondence")
+    ],
+    repr=False,
+    eq=False,
+    kw_only=True,
+)
+"""The fields of `Settings` that every estimator has. scikit-learn reads them off `__init__`."""
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class _Estimator(BaseEstimator):
-    """The fields are those of `Settings`, and become the constructor's parameters."""
-
-    model: Recipe | Sequence[Recipe] | None = None
-    optimizer: Any = Settings.optimizer
-    dim: int = Settings.dim
-    epochs: int | None = Settings.epochs
-    negatives: int = Settings.negatives
-    shared_negatives: bool = Settings.shared_negatives
-    window: int = Settings.window
-    shrink_windows: bool = Settings.shrink_windows
-    min_count: int | None = Settings.min_count
-    subsample: float = Settings.subsample
-    rate: float | None = Settings.rate
-    pooling: str | None = Settings.pooling
-    batch_size: int | None = Settings.batch_size
-    tokenizer: str = Settings.tokenizer
-    balance: bool = Settings.balance
-    word_vectors: Any = None
-    freeze_words: bool = Settings.freeze_words
+class _Estimator(BaseEstimator, _Parameters):
     random_state: int | np.random.RandomState | None = Settings.seed
 
     def __sklearn_tags__(self) -> Tags:

@@ -4,9 +4,8 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
 
-from catvec_jax.core.ragged import Ragged
+from catvec_jax.core.ragged import Ragged, bag_of_words
 from catvec_jax.members.search import nearest
-from catvec_jax.text.features import bag_of_words
 
 
 def presence(rows: Ragged, columns: int) -> sparse.csr_array:

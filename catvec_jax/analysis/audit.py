@@ -1,7 +1,6 @@
 """Rows that are probably filed wrongly, and categories that cannot be told apart."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,19 +9,17 @@ from jaxtyping import Float, Int
 
 from catvec_jax.errors import CatvecError
 from catvec_jax.files.cells import Label
-from catvec_jax.files.columns import Columns, category_columns, text_columns
-from catvec_jax.files.records import Records, read_records
+from catvec_jax.files.columns import LISTS, split_options
+from catvec_jax.files.records import read_records
 from catvec_jax.inference.calibration import Calibration, HeldOut, matches
 from catvec_jax.inference.twins import filed_shares
-from catvec_jax.members.base import Items
-from catvec_jax.model import as_source
-from catvec_jax.settings import Settings
+from catvec_jax.members.items import Items
 from catvec_jax.text.categories import Categories
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.ids import row_names
-from catvec_jax.text.reader import Reader
 from catvec_jax.training.control import Control
-from catvec_jax.training.runs import identity, prepare
+from catvec_jax.training.cross_validation import cross_validate
+from catvec_jax.training.start import prepare
 
 FOLDS = 5
 
@@ -65,30 +62,17 @@ class Audit:
 
 
 def audit(
-    data: Any,
-    categories: Any = None,
-    *,
-    text: str | Sequence[str] = "text",
-    category: str | Sequence[str] = "category",
-    ids: Iterable[Any] | None = None,
-    control: Control | None = None,
-    **options: Any,
+    data: Any, categories: Any = None, *, control: Control | None = None, **options: Any
 ) -> Audit:
     """Judge every row by five-fold cross-validation. The arguments are those of `train`."""
-    columns = Columns(text_columns(text), category_columns(category))
-    source = as_source(data, categories)
-    blocks = read_records(source, columns, categories=categories, ids=ids, need_category=True)
-    settings = Settings.from_options({"model": "classifier"} | options)
-    return audit_blocks(list(blocks), settings, control or Control())
-
-
-def audit_blocks(blocks: list[Records], settings: Settings, control: Control) -> Audit:
-    from catvec_jax.training.cross_validation import cross_validate
-    from catvec_jax.training.learn import Teacher
-
-    corpus, empty = prepare(blocks, Reader(settings.tokenizer), Columns(), settings, control)
-    teacher = Teacher(settings, control, identity(corpus, empty, None))
-    if (found := cross_validate(teacher, empty, corpus, FOLDS)) is None:
+    reading, _ = split_options(options)
+    blocks = list(
+        read_records(data, labelled=True, need_category=True, categories=categories, **reading)
+    )
+    settings = {name: value for name, value in options.items() if name not in LISTS}
+    run = prepare(blocks, {"model": "classifier"} | settings, control or Control())
+    corpus, empty = run.corpus, run.model
+    if (found := cross_validate(run, FOLDS)) is None:
         raise CatvecError(
             f"The {len(corpus):,} rows are too few or too alike to be checked against each other. "
             "An audit needs at least two different rows with a category."

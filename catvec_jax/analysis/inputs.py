@@ -4,14 +4,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from catvec_jax.errors import CatvecError
-from catvec_jax.files.columns import Columns
 from catvec_jax.files.records import Records, read_records
-from catvec_jax.model import as_source
 from catvec_jax.settings import Settings
 from catvec_jax.text.categories import Categories
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.ingest import read_corpus
 from catvec_jax.text.reader import Reader
+
+TOKENISING = ("tokenizer", "level_separator")
+"""The fields of `Settings` that every analysis takes."""
 
 
 def tokenised(blocks: Iterable[Records], settings: Settings) -> tuple[Corpus, Categories]:
@@ -20,13 +21,11 @@ def tokenised(blocks: Iterable[Records], settings: Settings) -> tuple[Corpus, Ca
     return corpus, tree.grown(corpus.labels)
 
 
-def labelled(
-    data: Any, categories: Any, columns: Columns, settings: Settings, **beside: Any
-) -> tuple[Corpus, Categories]:
+def labelled(data: Any, reading: dict[str, Any], settings: Settings) -> tuple[Corpus, Categories]:
     """Rows in any form that `train` takes, of which some must have a category."""
-    source = as_source(data, categories)
-    blocks = read_records(source, columns, categories=categories, need_category=True, **beside)
-    corpus, tree = tokenised(blocks, settings)
+    corpus, tree = tokenised(
+        read_records(data, labelled=True, need_category=True, **reading), settings
+    )
     if not len(corpus.categories.values):
         raise CatvecError(
             f"None of the {len(corpus):,} rows with a text has a category. "

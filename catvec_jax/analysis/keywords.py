@@ -1,6 +1,5 @@
 """The words that set each category apart: TF-IDF, with each category as one document (5.2)."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,15 +7,13 @@ from jaxtyping import Float
 from scipy import sparse
 
 from catvec_jax.analysis.arrays import presence
-from catvec_jax.analysis.inputs import labelled
-from catvec_jax.core.ragged import Ragged, leaders
+from catvec_jax.analysis.inputs import TOKENISING, labelled
+from catvec_jax.core.ragged import Ragged, bag_of_words, leaders
 from catvec_jax.errors import require_whole
 from catvec_jax.files.cells import Label
-from catvec_jax.files.columns import Columns, category_columns, text_columns
-from catvec_jax.settings import Settings
+from catvec_jax.files.columns import split_options
 from catvec_jax.text.categories import Categories
 from catvec_jax.text.corpus import Corpus
-from catvec_jax.text.features import bag_of_words
 from catvec_jax.text.tokenizer import is_word
 
 
@@ -34,13 +31,11 @@ def find_keywords(
     top: int = 20,
     level: int | None = None,
     plain: bool = False,
-    text: str | Sequence[str] = "text",
-    category: str | Sequence[str] = "category",
-    category_separator: str | None = None,
-    level_separator: str = ">",
-    tokenizer: str = "auto",
+    **options: Any,
 ) -> list[Keywords]:
-    """Each category's keywords, the largest category first. The data is as for `train`.
+    """Each category's keywords, the largest category first.
+
+    The data, the options of reading and `tokenizer` are as for `train`.
 
     Args:
         top: Words for each category, at most.
@@ -49,16 +44,10 @@ def find_keywords(
             nothing to a word that every category has even once, however lopsided its counts.
     """
     require_whole(top=top, level=level)
-    columns = Columns(
-        text_columns(text),
-        category_columns(category),
-        category_separator=category_separator,
-        level_separator=level_separator,
-    )
-    settings = Settings(tokenizer=tokenizer, level_separator=level_separator)
-    corpus, tree = labelled(data, categories, columns, settings)
+    reading, settings = split_options({"categories": categories} | options, TOKENISING)
+    corpus, tree = labelled(data, reading, settings)
     labels = [tree.ancestor(label, level) for label in corpus.labels] if level else corpus.labels
-    tree = Categories(separator=level_separator).grown(labels)
+    tree = Categories(separator=tree.separator).grown(labels)
     members = presence(corpus.categories.renumber(tree.ids(labels)), len(tree))
     rows = np.bincount(members.indices, minlength=len(tree)).tolist()
     found = map(Keywords, tree.labels, rows, describe(corpus, members, top, plain))

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from catvec_jax.cli import options as o
 from catvec_jax.cli.options import option
 from catvec_jax.cli.terminal import note, print_json, print_table, watching
-from catvec_jax.files.columns import Columns
+from catvec_jax.files.columns import split_options
 
 if TYPE_CHECKING:
     from catvec_jax.analysis.usage.results import Sense, Usage
@@ -25,19 +25,13 @@ Top = Annotated[int, option("Keywords for each.")]
 Plain = Annotated[bool, option("Score keywords by the thesis's plain TF-IDF.", None, "--plain")]
 
 
+@o.takes("text", "id", *o.FILE, "tokenizer", "seed")
 def communities(
     edges: Annotated[
         Path, typer.Argument(metavar="EDGES", help="A table with a source and a target column.")
     ],
     data: o.Data,
     output: Annotated[Path, option("The rows, with a community column.", None, "--output", "-o")],
-    id: Annotated[
-        str, option("The column that names a row's node.", o.INPUT, "--id", metavar="COL")
-    ] = "id",
-    text: o.Text = None,
-    format: o.Format = None,
-    encoding: o.Encoding = None,
-    tokenizer: o.Tokenizer = "auto",
     source: Source = "source",
     target: Target = "target",
     mutual: Mutual = False,
@@ -53,23 +47,22 @@ def communities(
     ] = False,
     top: Top = 20,
     plain: Plain = False,
-    seed: o.Seed = 0,
     json: o.Json = False,
+    **given: Any,
 ) -> None:
     """Find the communities of a graph, to train on as categories."""
-    from catvec_jax.analysis.communities.find import find_communities
-    from catvec_jax.cli.reading import columns_from, read
+    from catvec_jax.analysis.communities.find import NODES, find_communities
+    from catvec_jax.files.records import read_records
     from catvec_jax.files.table import free_names
     from catvec_jax.files.writing import check_output, write_tables
 
     _check_file(output)
     check_output(output, [edges, *data])
-    columns = columns_from(Columns(category=None), text, id=id)
-    blocks = list(read(data, columns, format, encoding, labelled=False))
+    blocks = list(read_records(data, NODES, **split_options(given)[0]))
     found = find_communities(
         edges, blocks, source=source, target=target, mutual=mutual, max_degree=max_degree,
         resolution=resolution, min_size=min_size, sample=sample, balance=balance, top=top,
-        plain=plain, tokenizer=tokenizer, seed=seed,
+        plain=plain, **given,
     )  # fmt: skip
     tables = [records.table for records in blocks if records.table]
     (column,) = free_names(["community"], (name for table in tables for name in table.columns))
@@ -86,35 +79,19 @@ def communities(
     print(f"Wrote {rows:,} rows. Train on them with --category {column}.")
 
 
+@o.takes("text", "category", "category_separator", "level_separator", *o.FILE, "tokenizer")
 def keywords(
     data: o.Data,
     top: Top = 20,
     level: Annotated[int | None, option("Describe this level of the tree, from 1.")] = None,
     plain: Plain = False,
-    text: o.Text = None,
-    category: o.Category = None,
-    category_separator: o.CategorySeparator = None,
-    level_separator: o.LevelSeparator = ">",
-    format: o.Format = None,
-    encoding: o.Encoding = None,
-    tokenizer: o.Tokenizer = "auto",
     json: o.Json = False,
+    **given: Any,
 ) -> None:
     """List the words that set each category apart."""
     from catvec_jax.analysis.keywords import find_keywords
-    from catvec_jax.cli.reading import columns_from, read
 
-    columns = columns_from(
-        Columns(),
-        text,
-        category=category,
-        category_separator=category_separator,
-        level_separator=level_separator,
-    )
-    found = find_keywords(
-        read(data, columns, format, encoding, labelled=True),
-        top=top, level=level, plain=plain, level_separator=level_separator, tokenizer=tokenizer,
-    )  # fmt: skip
+    found = find_keywords(data, top=top, level=level, plain=plain, **given)
     if json:
         print_json({"categories": found})
         return
@@ -122,6 +99,7 @@ def keywords(
     print_table(None, ("category", "rows", "keywords"), listed)
 
 
+@o.takes("text", "category", "id", "entity", "category_separator", *o.FILE, "tokenizer", "seed")
 def usage(
     data: o.Data,
     output: Annotated[
@@ -139,42 +117,29 @@ def usage(
     source: Source = "source",
     target: Target = "target",
     mutual: Mutual = False,
-    text: o.Text = None,
-    category: o.Category = None,
-    id: o.Id = None,
-    entity: Annotated[
-        str | None, option("Rows with one value stay in one half.", o.INPUT, metavar="COL")
-    ] = None,
-    category_separator: o.CategorySeparator = None,
-    format: o.Format = None,
-    encoding: o.Encoding = None,
-    tokenizer: o.Tokenizer = "auto",
     dim: Annotated[int, option("The length of a vector.")] = 100,
     window: Annotated[int, option("Words on either side.")] = 5,
     epochs: Annotated[int, option("Of each category's copies.")] = 3,
     full_copies: Annotated[
         bool, option("Retrain all of each copy, as the thesis does.", None, "--full-copies")
     ] = False,
-    seed: o.Seed = 0,
     json: o.Json = False,
+    **given: Any,
 ) -> None:
     """Find words whose meaning depends on the category, and how alike categories write."""
     from catvec_jax.analysis.usage.compare import word_usage
-    from catvec_jax.cli.reading import columns_from, read
     from catvec_jax.files.writing import check_destination
 
     if output:
         _check_file(output)
         check_destination(output, [*data, edges] if edges else data)
-    named = {"category": category, "id": id, "entity": entity}
-    columns = columns_from(Columns(), text, category_separator=category_separator, **named)
     with watching() as control:
         found = word_usage(
-            read(data, columns, format, encoding, labelled=True),
+            data,
             only=only or None, max_categories=max_categories, size=size, min_count=min_count,
-            top=top, edges=edges, source=source, target=target, mutual=mutual, tokenizer=tokenizer,
-            dim=dim, window=window, epochs=epochs, full_copies=full_copies, seed=seed,
-            control=control,
+            top=top, edges=edges, source=source, target=target, mutual=mutual,
+            dim=dim, window=window, epochs=epochs, full_copies=full_copies,
+            control=control, **given,
         )  # fmt: skip
     if output:
         found.save(output)
@@ -184,6 +149,7 @@ def usage(
         _print_usage(found, show, linked=edges is not None)
 
 
+@o.takes("text", "category", "category_separator", "lang", *o.FILE)
 def report(
     model: o.ModelPath,
     data: Annotated[
@@ -195,24 +161,16 @@ def report(
         Path | None, option("The file from `usage -o`, to add as a section.", metavar="FILE")
     ] = None,
     title: Annotated[str | None, option("By default, the model's name.")] = None,
-    text: o.Text = None,
-    category: o.Category = None,
-    lang: o.Lang = None,
-    format: o.Format = None,
-    encoding: o.Encoding = None,
+    **given: Any,
 ) -> None:
     """Write one page about a model: a map of its categories, its loss and its errors."""
     from catvec_jax.analysis.report.page import write_report
-    from catvec_jax.cli.reading import read_for
     from catvec_jax.files.writing import check_destination
     from catvec_jax.model import load
 
     check_destination(output, data or [])
-    loaded, rows = load(model), None
-    if data:
-        rows = read_for(
-            loaded, data, format, encoding, True, text=text, category=category, lang=lang
-        )
+    loaded = load(model)
+    rows = loaded.read(data, labelled=True, **given) if data else None
     write_report(loaded, output, rows, usage=usage, title=title or model.resolve().name)
     note(f"Wrote {output}. Open it in a browser.")
 

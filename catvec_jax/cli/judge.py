@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from catvec_jax.cli import options as o
 from catvec_jax.cli.options import option
 from catvec_jax.cli.terminal import print_json, print_table, watching
-from catvec_jax.files.columns import Columns
+from catvec_jax.files.columns import Columns, split_options
 
 if TYPE_CHECKING:
     from catvec_jax.analysis.audit import Finding
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Show = Annotated[int, option("Rows to show of each table. --json has them all.", min=1)]
 
 
+@o.takes("text", "category", "category_separator", "lang", *o.FILE)
 def evaluate(
     model: o.ModelPath,
     data: o.Data,
@@ -27,26 +28,20 @@ def evaluate(
         Path | None, option("A second model, to compare with by category.", metavar="MODEL")
     ] = None,
     show: Show = 10,
-    text: o.Text = None,
-    category: o.Category = None,
-    lang: o.Lang = None,
-    format: o.Format = None,
-    encoding: o.Encoding = None,
     json: o.Json = False,
+    **given: Any,
 ) -> None:
     """Score a model on labelled rows."""
-    from catvec_jax.cli.reading import read_for
     from catvec_jax.model import load
 
     first, second = load(model), against and load(against)
-    named = {"text": text, "category": category, "lang": lang}
-    blocks: Any = read_for(first, data, format, encoding, True, **named)
+    blocks: Any = first.read(data, labelled=True, **given)
     blocks = list(blocks) if second else blocks
     scores = first.evaluate(blocks, precision=precision)
     other = None
     if second:
         tables: Any = [records.table for records in blocks]  # the input may be a pipe
-        other = second.evaluate(read_for(second, tables, None, None, True, **named))
+        other = second.evaluate(tables, **given)
     differences = scores.compare(other) if other else []
     if json:
         more = {"against": {"accuracy": other.accuracy, "categories": differences}} if other else {}
@@ -63,37 +58,25 @@ def evaluate(
         print_table(title, ("category", "rows", "this model", "the other", "difference"), ends)
 
 
+@o.takes(*o.COLUMNS, *o.FILE, "correspondence", "tokenizer", "seed")
 def audit(
     data: o.Data,
     output: Annotated[Path, option("Every row, the most suspect first.", None, "--output", "-o")],
     show: Show = 10,
-    text: o.Text = None,
-    category: o.Category = None,
-    id: o.Id = None,
-    entity: o.Entity = None,
-    lang: o.Lang = None,
-    category_separator: o.CategorySeparator = None,
-    format: o.Format = None,
-    encoding: o.Encoding = None,
-    tokenizer: o.Tokenizer = "auto",
-    seed: o.Seed = 0,
     json: o.Json = False,
+    **given: Any,
 ) -> None:
     """Find rows that are probably filed wrongly, and categories that cannot be told apart."""
-    from catvec_jax.analysis.audit import audit_blocks
-    from catvec_jax.cli.reading import columns_from, read
+    from catvec_jax.analysis.audit import audit as find_suspects
+    from catvec_jax.files.records import read_records
     from catvec_jax.files.writing import check_output, write_tables
-    from catvec_jax.settings import Settings
 
     check_output(output, data)
-    named = {"category": category, "id": id, "entity": entity, "lang": lang}
-    columns = columns_from(Columns(), text, category_separator=category_separator, **named)
-    blocks = list(read(data, columns, format, encoding, labelled=True))
+    reading, _ = split_options(given)
+    blocks = list(read_records(data, need_category=True, **reading))
     with watching() as control:
-        found = audit_blocks(
-            blocks, Settings("classifier", tokenizer=tokenizer, seed=seed), control
-        )
-    rows = write_tables(_audited(blocks, found.findings, columns), output)
+        found = find_suspects(blocks, control=control, **given)
+    rows = write_tables(_audited(blocks, found.findings, Columns().named(given)), output)
     suspects = sum(finding.suspicion >= 0.99 for finding in found.findings)
     if json:
         print_json(

@@ -14,15 +14,15 @@ from catvec_jax.cli import options as o
 from catvec_jax.cli.cluster import connect
 from catvec_jax.cli.options import option
 from catvec_jax.cli.terminal import note, print_json, watching
-from catvec_jax.files.columns import Columns
 from catvec_jax.files.locks import locked
 from catvec_jax.files.printable import printable
 
 if TYPE_CHECKING:
-    from catvec_jax.model import Model, Summary
+    from catvec_jax.inference.trained import Summary
+    from catvec_jax.model import Model
     from catvec_jax.training.control import Control
 
-MODELS, RUN = "The models", "Long runs"
+RUN = "Long runs"
 LISTED = 20
 """The most new categories that an update names."""
 
@@ -31,56 +31,10 @@ Resume = Annotated[bool, option("Go on from the checkpoint of a stopped run.", R
 Every = Annotated[float, option("Seconds between checkpoints.", RUN, "--checkpoint-every", min=0)]
 
 
+@o.takes(*o.COLUMNS, *o.FILE, *o.SETTINGS)
 def train(
     data: o.Data,
     output: Output,
-    text: o.Text = None,
-    category: o.Category = None,
-    id: o.Id = None,
-    entity: o.Entity = None,
-    lang: o.Lang = None,
-    weight: o.Weight = None,
-    category_separator: o.CategorySeparator = None,
-    level_separator: o.LevelSeparator = ">",
-    correspondence: Annotated[
-        Path | None, option("A table of lang, category and shared category.", o.INPUT)
-    ] = None,
-    format: o.Format = None,
-    encoding: o.Encoding = None,
-    tokenizer: o.Tokenizer = "auto",
-    model: Annotated[
-        list[str] | None,
-        option(
-            "classifier, or cv-dbow, ev-dbow, cv-dm, ev-dm, skipgram or cbow with -neg or -hs. "
-            "Several make a joint model. By default, classifier and cv-dbow-neg.",
-            MODELS,
-            metavar="NAME",
-        ),
-    ] = None,
-    optimizer: Annotated[str, option("row-adagrad, adagrad, adam or sgd.", MODELS)] = "row-adagrad",
-    dim: Annotated[int | None, option("The length of a vector. By default 128.", MODELS)] = None,
-    epochs: Annotated[int | None, option("By default, the data decides.", MODELS)] = None,
-    negatives: Annotated[int, option("Negatives for each target.", MODELS)] = 5,
-    shared_negatives: Annotated[bool, option("Share negatives within a step.", MODELS)] = True,
-    window: Annotated[int, option("Words on either side.", MODELS)] = 5,
-    shrink_windows: Annotated[bool, option("Draw each window's width at random.", MODELS)] = True,
-    min_count: Annotated[int | None, option("Rarer words get no vector.", MODELS)] = None,
-    subsample: Annotated[float, option("Thin out words above this frequency.", MODELS)] = 0.0,
-    neighbours: Annotated[
-        int | None, option("Items that vote; 1 is the thesis's rule.", MODELS)
-    ] = None,
-    rate: Annotated[float | None, option("The learning rate.", MODELS)] = None,
-    pooling: Annotated[str | None, option("sum, mean or concat.", MODELS)] = None,
-    batch_size: Annotated[
-        int | None, option("Words a step; texts for a classifier.", MODELS)
-    ] = None,
-    validation: Annotated[float | None, option("The fraction held out at first.", MODELS)] = None,
-    balance: Annotated[bool, option("Weigh all categories alike.", MODELS, "--balance")] = False,
-    word_vectors: Annotated[Path | None, option("A word2vec file to start from.", MODELS)] = None,
-    freeze_words: Annotated[
-        bool, option("Keep those as they are.", MODELS, "--freeze-words")
-    ] = False,
-    seed: o.Seed = 0,
     resume: Resume = False,
     checkpoint_every: Every = 300,
     shard: Annotated[bool, option("Spread the tables over every device.", RUN, "--shard")] = False,
@@ -90,62 +44,41 @@ def train(
     processes: Annotated[int | None, option("How many processes train together.", RUN)] = None,
     process_id: Annotated[int | None, option("Which of them this is, from 0.", RUN)] = None,
     json: o.Json = False,
+    **given: Any,
 ) -> None:
     """Learn from labelled texts, and save the model."""
-    given = locals()
-    from catvec_jax.cli.reading import columns_from, read
-    from catvec_jax.settings import Settings
+    from catvec_jax import model
     from catvec_jax.storage.folder import check_destination
-    from catvec_jax.training import runs as training
 
-    chosen = {
-        name: given[name] for name in Settings.__dataclass_fields__ if given[name] not in (None, [])
-    }
-    labelled = training.needs_categories(Settings(**chosen))
-    named = {name: given[name] for name in Columns.__dataclass_fields__}
-    columns = columns_from(Columns(), **named)
     check_destination(output)
     saves = connect(coordinator, processes, process_id) == 0
 
     def run(control: "Control") -> "Model":
-        return training.train(
-            read(data, columns, format, encoding, labelled),
-            correspondence=correspondence,
-            word_vectors=word_vectors,
-            control=control,
-            **vars(columns) | chosen,
-        )
+        return model.train(data, control=control, **given)
 
     _learn(
         run, output, json, saves, resume=resume, checkpoint_seconds=checkpoint_every, shard=shard
     )
 
 
+@o.takes("text", "category", "id", "entity", "lang", "weight", "category_separator", *o.FILE)
 def update(
     model: o.ModelPath,
     data: o.Data,
     output: Annotated[
         Path | None, option("Write here, and leave MODEL as it is.", None, "--output", "-o")
     ] = None,
-    text: o.Text = None,
-    category: o.Category = None,
-    id: o.Id = None,
-    format: o.Format = None,
-    encoding: o.Encoding = None,
     resume: Resume = False,
     checkpoint_every: Every = 300,
     json: o.Json = False,
+    **given: Any,
 ) -> None:
     """Teach a model new rows, words and categories. A row with a known id replaces the old."""
-    from catvec_jax.cli.reading import columns_from, read
     from catvec_jax.model import load
     from catvec_jax.storage.folder import check_destination
 
     def run(control: "Control") -> "Model":
-        old = load(model)
-        columns = columns_from(old.columns, text, category=category, id=id)
-        rows = read(data, columns, format, encoding, labelled=bool(len(old.categories)))
-        return old.update(rows, control=control)
+        return load(model).update(data, control=control, **given)
 
     if output:
         check_destination(output)
@@ -162,12 +95,12 @@ def join(
     ] = None,
 ) -> None:
     """Make one joint model from saved ones."""
-    from catvec_jax.storage import folder as storage
-    from catvec_jax.training import joining
+    from catvec_jax import model
+    from catvec_jax.storage.folder import check_destination
 
-    storage.check_destination(output)
+    check_destination(output)
     with _sole_writer(output):
-        joint = joining.join(models, calibrate)
+        joint = model.join(models, calibrate)
         joint.save(output)
     note(f"Saved {joint} to {output}.")
     if calibrate is None:

@@ -1,16 +1,65 @@
 """Arguments that several commands take."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import fields
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from catvec_jax.files.columns import Columns, Layout
+from catvec_jax.settings import Settings
+
+INPUT, MODELS = "Reading the data", "The models"
+FILE = tuple(one.name for one in fields(Layout))
+COLUMNS = tuple(one.name for one in fields(Columns))
+SETTINGS = tuple(one.name for one in fields(Settings) if one.name not in COLUMNS)
+
+_DECLARED = {
+    one.name: (one, panel)
+    for record, panel in ((Columns, INPUT), (Layout, INPUT), (Settings, MODELS))
+    for one in fields(record)
+    if one.metadata
+}
 
 
 def option(help: str, panel: str | None = None, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=help, rich_help_panel=panel, **more)
 
 
-INPUT = "Reading the data"
+def takes(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command these fields of `Columns`, `Layout` and `Settings` as options.
+
+    Its `**given` gets those that the user gave, to pass to the library as they are.
+    """
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def run(**arguments: Any) -> None:
+            command(**{n: v for n, v in arguments.items() if n not in names or v not in (None, [])})
+
+        *own, _ = inspect.signature(command).parameters.values()
+        signature = inspect.Signature([*own, *map(_parameter, names)])
+        run.__dict__["__signature__"] = signature
+        run.__annotations__ = {name: one.annotation for name, one in signature.parameters.items()}
+        return run
+
+    return decorate
+
+
+def _parameter(name: str) -> inspect.Parameter:
+    declared, panel = _DECLARED[name]
+    default, kind, flag = declared.default, declared.metadata["kind"], "--" + name.replace("_", "-")
+    flags = f"{flag}/--no-{flag[2:]}" if default is True else flag
+    shown = ", ".join(default) if isinstance(default, tuple) else bool(default) and str(default)
+    info = option(declared.metadata["help"], panel, flags, show_default=shown)
+    annotation = Annotated[kind | None, info]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="The folder that `train` wrote.")]
 Data = Annotated[
@@ -20,23 +69,6 @@ Data = Annotated[
     ),
 ]
 Json = Annotated[bool, option("Print one JSON object.", None, "--json")]
-Text = Annotated[list[str] | None, option("A text column. May repeat.", INPUT, metavar="COL")]
-Category = Annotated[
-    list[str] | None,
-    option("The category column. Several are the levels of one path.", INPUT, metavar="COL"),
-]
-Id = Annotated[str | None, option("The column that names a row.", INPUT, "--id", metavar="COL")]
-Entity = Annotated[str | None, option("Rows with one value share a vector.", INPUT, metavar="COL")]
-Lang = Annotated[str | None, option("Each value has its own words.", INPUT, metavar="COL")]
-Weight = Annotated[str | None, option("Each row's weight.", INPUT, metavar="COL")]
-CategorySeparator = Annotated[
-    str | None, option("Splits a cell that holds several categories.", INPUT)
-]
-LevelSeparator = Annotated[str, option("Splits a category into the levels of a tree.", INPUT)]
-Format = Annotated[str | None, option("The data's format, if its name does not say.", INPUT)]
-Encoding = Annotated[str | None, option("The data's encoding, if it is misread.", INPUT)]
-Tokenizer = Annotated[str, option("auto, nagisa, mecab, characters or space.", INPUT)]
-Seed = Annotated[int, option("One seed gives one result on a CPU.")]
 Precision = Annotated[
     float | None,
     option("Answer only where held-out rows support this precision, else with a parent category."),

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from catvec_jax.model import Model
 
 
+@o.takes("text", "lang", *o.FILE)
 def predict(
     model: o.ModelPath,
     data: o.Data,
@@ -39,14 +40,10 @@ def predict(
     pool: Annotated[
         str | None, option("One answer for rows that share this column.", metavar="COL")
     ] = None,
-    text: o.Text = None,
-    lang: o.Lang = None,
-    format: o.Format = None,
-    encoding: o.Encoding = None,
     json: o.Json = False,
+    **given: Any,
 ) -> None:
     """Write every row back, with `predicted` and `confidence`."""
-    from catvec_jax.cli.reading import read_for
     from catvec_jax.files.writing import check_output, write_tables
     from catvec_jax.inference.prediction import Question, predict_blocks
     from catvec_jax.model import load
@@ -54,7 +51,7 @@ def predict(
     _check_outside(output, model)
     check_output(output, data)
     loaded, question = load(model), Question(top, level, precision, explain)
-    blocks = read_for(loaded, data, format, encoding, text=text, lang=lang)
+    blocks = loaded.read(data, **given)
     counts = {"rows": 0, "answered": 0, "parents": 0}
 
     def tables() -> Iterator["Table"]:
@@ -81,25 +78,22 @@ def predict(
         note(f"Answered {counts['answered']:,} of {counts['rows']:,} rows{parents}.")
 
 
+@o.takes("text", "lang", *o.FILE)
 def embed(
     model: o.ModelPath,
     data: o.Data,
     output: Annotated[Path, option("The .npy file to write.", None, "--output", "-o")],
-    text: o.Text = None,
-    lang: o.Lang = None,
-    format: o.Format = None,
-    encoding: o.Encoding = None,
     json: o.Json = False,
+    **given: Any,
 ) -> None:
     """Write a unit vector for each row, or a zero one where no word is known."""
-    from catvec_jax.cli.reading import read_for
     from catvec_jax.files.exporting import write_array
     from catvec_jax.files.writing import check_destination
     from catvec_jax.model import load
 
     check_destination(output, data)
     loaded = load(model)
-    blocks = read_for(loaded, data, format, encoding, text=text, lang=lang)
+    blocks = loaded.read(data, **given)
     rows = write_array(loaded.embed_blocks(blocks), loaded.dim, output)
     if json:
         print_json({"rows": rows, "dim": loaded.dim})

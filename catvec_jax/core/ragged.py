@@ -138,3 +138,17 @@ def round_up(size: int, least: int = 1) -> int:
     size = max(size, least)
     unit = 1 << max((size - 1).bit_length() - (0 if size <= 2**16 else 4), 0)
     return -(-size // unit) * unit
+
+
+def bag_of_words(ids: Ragged, words: int) -> sparse.csr_array:
+    """How often each text has each word."""
+    return sum_repeats(ids.matrix(words))
+
+
+def sum_repeats(matrix: sparse.csr_array) -> sparse.csr_array:
+    """Add up a row's entries in one column. Multiplying by the identity does so with no sort."""
+    if matrix.nnz < matrix.shape[1]:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+        return matrix
+    return matrix @ sparse.eye_array(matrix.shape[1], dtype=np.float32, format="csr")

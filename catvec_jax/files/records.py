@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain, groupby, islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,10 @@ import numpy as np
 from catvec_jax.errors import CatvecError, not_one_of
 from catvec_jax.files import cells, limits
 from catvec_jax.files.cells import Label
-from catvec_jax.files.columns import Columns
+from catvec_jax.files.columns import LISTS, READING, Columns
 from catvec_jax.files.formats.frames import is_frame, read_frame
 from catvec_jax.files.reading import read_tables
 from catvec_jax.files.table import Table, fold
-
-_COLUMN_OF = {
-    "categories": "category",
-    "ids": "id",
-    "entities": "entity",
-    "langs": "lang",
-    "weights": "weight",
-}
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,36 +47,38 @@ class Records:
 
 def read_records(
     source: Any,
-    columns: Columns = Columns(),  # noqa: B008
+    known: Columns = Columns(),  # noqa: B008
     *,
-    categories: Any = None,
-    ids: Any = None,
-    entities: Any = None,
-    langs: Any = None,
-    weights: Any = None,
+    labelled: bool = False,
     need_category: bool = False,
-    format: str | None = None,
-    encoding: str | None = None,
+    **options: Any,
 ) -> Iterator[Records]:
     """Every row of `source` that is not blank, in order, a block at a time.
 
+    Every command and function reads its rows by this one.
+
     Args:
         source: A `Path` or several, a frame, dicts, `Records`, or texts or token lists.
-            A string is one text, never a path.
-        columns: Which columns of a table to read.
-        categories: One for each row, in place of a column. So are `ids`, `entities`, `langs`
-            and `weights`. Each is consumed once.
+        known: The columns to read, unless the options name others.
+        labelled: Whether the rows are to learn from or to score on. A string with no `categories`
+            beside it is then a path. Otherwise it is one text.
         need_category: Whether a table without the category column is an error.
-        format: See `read_tables`.
-        encoding: See `read_tables`.
+        options: The fields of `Columns` and `Layout`, and `LISTS`, each of which is consumed once.
+            One string as `langs` is the language of every text.
     """
-    beside = zip(_COLUMN_OF, (categories, ids, entities, langs, weights), strict=True)
-    given = {name: values for name, values in beside if values is not None}
+    for name in options.keys() - READING:
+        raise not_one_of("option", name, READING)
+    options = {name: value for name, value in options.items() if value is not None}
+    format, encoding = options.pop("format", None), options.pop("encoding", None)
+    given = {name: options.pop(name) for name in LISTS if name in options}
+    columns, categories = known.named(options), given.get("categories")
+    if isinstance(source, str) and labelled and categories is None:
+        source = Path(source)
     if isinstance(source, str | bytes) and isinstance(categories, list | tuple | set):
         given["categories"] = categories if len(categories) == 1 else [categories]
-    unread: dict[str, Any] = {_COLUMN_OF[name]: None for name in given}
+    unread: dict[str, Any] = {LISTS[name]: None for name in given}
     blocks = _blocks(source, replace(columns, **unread), need_category, format, encoding)
-    return _beside(blocks, given, columns.category_separator) if given else blocks
+    return _beside(blocks, given, columns)
 
 
 def _blocks(
@@ -186,26 +181,29 @@ def _from_table(table: Table, columns: Columns) -> Records:
 
 
 def _beside(
-    blocks: Iterable[Records], given: dict[str, Any], separator: str | None
+    blocks: Iterable[Records], given: dict[str, Any], columns: Columns
 ) -> Iterator[Records]:
     """Fill the blocks' fields from lists that run beside the texts."""
     streams = {
         name: _iterate([values] if _is_single(values) else values, name)
         for name, values in given.items()
+        if not (name == "langs" and isinstance(values, str))
     }
     count = 0
     for block in blocks:
         fields: dict[str, Any] = {}
+        if "langs" in given and "langs" not in streams:
+            fields["langs"] = [given["langs"]] * len(block)
         for name, stream in streams.items():
             values = list(islice(stream, len(block)))
             if len(values) < len(block):
                 raise _unequal(f"more texts than the {count + len(values):,} {name}")
             if name == "categories":
-                fields[name] = cells.categories(values, separator, block.place)
+                fields[name] = cells.categories(values, columns.category_separator, block.place)
             elif name == "weights":
                 fields[name] = cells.weights(values, block.place)
             else:
-                fields[name] = cells.names(values, _COLUMN_OF[name], block.place)
+                fields[name] = cells.names(values, LISTS[name], block.place)
         count += len(block)
         yield replace(block, **fields)
     for name, stream in streams.items():

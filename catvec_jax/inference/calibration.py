@@ -203,19 +203,6 @@ class Calibration:
         return thresholds
 
 
-def by_category(
-    ids: Int[np.ndarray, "texts n"], chances: Float[np.ndarray, "texts n"], categories: Categories
-) -> Float[np.ndarray, "texts categories"]:
-    """A column for each category. Those that no neighbour voted for share what is left."""
-    dense = np.zeros((len(ids), len(categories)))
-    chances = np.hstack([chances[:, :1], chances[:, 1:] * (1 - 1e-9)])  # the first wins a tie
-    np.add.at(dense, (np.arange(len(ids))[:, None], ids), chances)
-    unranked = (dense == 0) & (categories.counts > 0) & (chances[:, :1] > 0)
-    left = np.maximum(1 - dense.sum(1), 1e-9) / np.maximum(unranked.sum(1), 1)
-    least = np.where(chances > 0, chances, 1).min(1)
-    return dense + unranked * np.minimum(left, least / 2)[:, None]
-
-
 def likeness(ranking: Ranking, by_familiarity: bool) -> Float[np.ndarray, " texts"]:
     """How like the training rows a text is. One from outside the tree has little evidence for any
     category, and many words that were never seen."""

@@ -17,7 +17,7 @@ from catvec_jax.files.records import Records
 from catvec_jax.inference.calibration import matches
 from catvec_jax.inference.levels import at_level
 from catvec_jax.inference.prediction import Answers, Question, answer
-from catvec_jax.model import Model
+from catvec_jax.inference.trained import Trained
 from catvec_jax.text.categories import Categories
 from catvec_jax.text.tokenizer import Numbering
 
@@ -104,7 +104,9 @@ class Evaluation:
         return sorted(rows, key=lambda row: (-row.difference, -row.rows))
 
 
-def evaluate(model: Model, blocks: Iterable[Records], precision: float | None = None) -> Evaluation:
+def evaluate(
+    model: Trained, blocks: Iterable[Records], precision: float | None = None
+) -> Evaluation:
     """See `Model.evaluate`."""
     labels, parts, truths, skipped = Numbering(), [], [], 0
     for records in blocks:

@@ -1,15 +1,17 @@
 """Why a text got its category: the words that decided it, and the nearest training items."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from catvec_jax.core.ragged import Ragged, leaders
 from catvec_jax.inference import ranking
+from catvec_jax.inference.trained import Trained
+from catvec_jax.members.classifier import Classifier
 from catvec_jax.members.vectors import VectorModel
-from catvec_jax.model import Model
 from catvec_jax.text.reader import Texts
 from catvec_jax.text.tokenizer import LANG_MARK, Tokens
 
@@ -18,7 +20,7 @@ _TEXTS = 1024
 
 
 def explain(
-    model: Model, texts: Texts, categories: Int[np.ndarray, " texts"]
+    model: Trained, texts: Texts, categories: Int[np.ndarray, " texts"]
 ) -> Iterator[tuple[list[str], list[str]]]:
     """For each text and its category (or -1), the deciding words and the ids of its neighbours.
 
@@ -40,7 +42,7 @@ def explain(
 
 
 def _deciding_words(
-    model: Model,
+    model: Trained,
     tokens: Tokens,
     categories: Int[np.ndarray, " texts"],
     found: Int[np.ndarray, "texts k"],
@@ -48,14 +50,16 @@ def _deciding_words(
     members: list = ranking.classifiers(model.members)
     if members:
         aims = np.hstack([member.codes[categories] for member in members])
+        vector: Callable[[Any, Texts], np.ndarray] = Classifier.hidden
     elif members := [member for member in model.members if isinstance(member, VectorModel)]:
         aims = ranking.item_vectors(members, found[:, 0])
+        vector = VectorModel.embed
     else:
         return [[] for _ in range(len(tokens))]
 
     def vectors(ids: Ragged) -> Float[np.ndarray, "rows dim"]:
         texts = Texts(replace(tokens, ids=ids))
-        return np.hstack([getattr(member, "hidden", member.embed)(texts) for member in members])
+        return np.hstack([vector(member, texts) for member in members])
 
     def scores(vectors: np.ndarray, text: np.ndarray) -> Float[np.ndarray, " rows"]:
         return np.einsum("rd,rd->r", vectors, aims[text])

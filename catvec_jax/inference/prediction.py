@@ -15,9 +15,12 @@ from catvec_jax.errors import CatvecError, not_one_of, require_whole
 from catvec_jax.files import cells
 from catvec_jax.files.cells import Label
 from catvec_jax.files.records import Records
+from catvec_jax.inference.explanation import explain
 from catvec_jax.inference.levels import ancestry, at_level
-from catvec_jax.members.base import unit
-from catvec_jax.model import Model
+from catvec_jax.inference.trained import Trained
+from catvec_jax.members.arrays import unit
+from catvec_jax.members.search import CELLS
+from catvec_jax.text.categories import Categories
 from catvec_jax.text.reader import Texts
 from catvec_jax.text.tokenizer import Numbering, Tokens
 
@@ -65,7 +68,7 @@ class Answers(NamedTuple):
     confidence: Float[np.ndarray, " texts"]
 
 
-def answer(model: Model, texts: Texts, question: Question) -> Answers:
+def answer(model: Trained, texts: Texts, question: Question) -> Answers:
     (ids, chances), calibration = model.chances(texts, question.top), model.calibration
     ids, chances = at_level(ids, chances, model.categories, question.level)
     known = chances[:, 0] > 0
@@ -82,7 +85,7 @@ def answer(model: Model, texts: Texts, question: Question) -> Answers:
     return Answers(ids, chances, named, steps, confidence)
 
 
-def _thresholds(model: Model, precision: float, level: int | None) -> list[float]:
+def _thresholds(model: Trained, precision: float, level: int | None) -> list[float]:
     if model.calibration.held_out is None and not model.calibration.unsupported:
         raise CatvecError(
             "This model was not calibrated on held-out rows, so it cannot promise a precision. "
@@ -92,7 +95,7 @@ def _thresholds(model: Model, precision: float, level: int | None) -> list[float
 
 
 def predict_blocks(
-    model: Model, blocks: Iterable[Records], question: Question, pool: str | Iterable[Any] | None
+    model: Trained, blocks: Iterable[Records], question: Question, pool: str | Iterable[Any] | None
 ) -> Iterator[tuple[Records, list[Prediction]]]:
     """Each block with its predictions. Only pooling holds more than one block at a time."""
     if pool is None:
@@ -114,7 +117,7 @@ def predict_blocks(
         yield records, list(islice(by_row, len(records)))
 
 
-def predict_texts(model: Model, texts: Texts, question: Question) -> list[Prediction]:
+def predict_texts(model: Trained, texts: Texts, question: Question) -> list[Prediction]:
     ids, chances, named, steps, confidence = answer(model, texts, question)
     tree, width = model.categories, max(question.top, int(named.max(initial=0)))
     names = {
@@ -125,8 +128,6 @@ def predict_texts(model: Model, texts: Texts, question: Question) -> list[Predic
     }
     reasons: Iterable[tuple[Any, Any]] = repeat((None, None))
     if question.explain:
-        from catvec_jax.inference.explanation import explain
-
         reasons = explain(model, texts, np.where(chances[:, 0] > 0, ids[:, 0], -1))
     predictions = []
     columns = (
@@ -140,6 +141,33 @@ def predict_texts(model: Model, texts: Texts, question: Question) -> list[Predic
         first = labels[0] if count else None
         predictions.append(Prediction(first, sure, top, labels[:count], step > 0, *why))
     return predictions
+
+
+def probabilities(
+    model: Trained, blocks: Iterable[Records]
+) -> Float[np.ndarray, "texts categories"]:
+    """See `Model.probabilities`."""
+    size = len(model.categories)
+    parts, step = [np.zeros((0, size))], max(CELLS // max(size, 1), 1)
+    for records in blocks:
+        texts = model.reader.texts(records)
+        for start in range(0, len(texts), step):
+            some = texts.take(np.arange(start, min(start + step, len(texts))))
+            parts.append(_by_category(*model.chances(some, size), model.categories))
+    return np.concatenate(parts)
+
+
+def _by_category(
+    ids: Int[np.ndarray, "texts n"], chances: Float[np.ndarray, "texts n"], categories: Categories
+) -> Float[np.ndarray, "texts categories"]:
+    """A column for each category. Those that no neighbour voted for share what is left."""
+    dense = np.zeros((len(ids), len(categories)))
+    chances = np.hstack([chances[:, :1], chances[:, 1:] * (1 - 1e-9)])  # the first wins a tie
+    np.add.at(dense, (np.arange(len(ids))[:, None], ids), chances)
+    unranked = (dense == 0) & (categories.counts > 0) & (chances[:, :1] > 0)
+    left = np.maximum(1 - dense.sum(1), 1e-9) / np.maximum(unranked.sum(1), 1)
+    least = np.where(chances > 0, chances, 1).min(1)
+    return dense + unranked * np.minimum(left, least / 2)[:, None]
 
 
 def _groups(blocks: list[Records], pool: str | Iterable[Any]) -> Int[np.ndarray, " rows"]:

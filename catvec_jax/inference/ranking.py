@@ -9,13 +9,14 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from catvec_jax.core.ragged import Ragged
-from catvec_jax.members.base import Items, side_by_side
+from catvec_jax.members.arrays import side_by_side
 from catvec_jax.members.classifier import Classifier
+from catvec_jax.members.items import Items
+from catvec_jax.members.protocol import Member
 from catvec_jax.members.search import CELLS, highest, nearest
 from catvec_jax.members.vectors import OutsideVectors, VectorModel
 from catvec_jax.text.reader import Texts
 
-Member = Classifier | VectorModel | OutsideVectors
 Spatial = VectorModel | OutsideVectors
 
 CANDIDATES = 20
@@ -85,7 +86,7 @@ class Ranking:
 
 def spatial(members: Sequence[Member]) -> list[Spatial]:
     """The members whose vectors make the joint space."""
-    return [member for member in members if not isinstance(member, Classifier)]
+    return [member for member in members if isinstance(member, Spatial)]
 
 
 def classifiers(members: Sequence[Member]) -> list[Classifier]:

@@ -13,26 +13,26 @@ from catvec_jax.files.cells import Label
 from catvec_jax.files.records import Records
 from catvec_jax.files.word_vectors import WordVectors
 from catvec_jax.inference import ranking
-from catvec_jax.members.base import side_by_side, unit
+from catvec_jax.inference.trained import Trained
+from catvec_jax.members.arrays import side_by_side, unit
 from catvec_jax.members.search import nearest
 from catvec_jax.members.vectors import VectorModel
-from catvec_jax.model import Model
 from catvec_jax.text.reader import Texts
 from catvec_jax.text.tokenizer import Tokens
 
 KINDS = ("words", "entities", "categories")
 
-_spaces: WeakKeyDictionary[Model, dict[tuple[str, bool], WordVectors]] = WeakKeyDictionary()
+_spaces: WeakKeyDictionary[Trained, dict[tuple[str, bool], WordVectors]] = WeakKeyDictionary()
 
 
-def named_vectors(model: Model, kind: str) -> WordVectors:
+def named_vectors(model: Trained, kind: str) -> WordVectors:
     """The trained rows of words and categories, or entities' vectors in the space of `embed`."""
     _check(kind)
     return {"words": _words, "entities": _entities, "categories": _categories}[kind](model)
 
 
 def similar(
-    model: Model, kind: str, query: Any, among: str | None, top: int, lang: str | None
+    model: Trained, kind: str, query: Any, among: str | None, top: int, lang: str | None
 ) -> list[tuple[Label, float]]:
     """See `Model.similar`."""
     among = among or ("entities" if kind == "text" else kind)
@@ -43,7 +43,8 @@ def similar(
     native = kind == among or ({kind, among} == {"words", "categories"} and _shared(model))
     space, own = _unit_space(model, among, native), None
     if kind == "text" or (kind == "words" and not native):
-        vector = model.embed([query if isinstance(query, str) else tuple(query)], langs=lang)[0]
+        blocks = model.read([query if isinstance(query, str) else tuple(query)], langs=lang)
+        vector = next(model.embed_blocks(blocks))[0]
     elif kind == "words":
         word = _one_word(model, str(query), lang)
         vector, own = _word_vector(model, word), space.index.get(word)
@@ -59,7 +60,7 @@ def similar(
     return [(names[row], cosine) for row, cosine in pairs if row != own or kind != among][:top]
 
 
-def _row(model: Model, space: WordVectors, kind: str, query: Any) -> int:
+def _row(model: Trained, space: WordVectors, kind: str, query: Any) -> int:
     if kind == "categories":
         return model.categories.id(query)
     if (key := str(query)) not in space.index:
@@ -67,7 +68,7 @@ def _row(model: Model, space: WordVectors, kind: str, query: Any) -> int:
     return space.index[key]
 
 
-def _one_word(model: Model, query: str, lang: str | None) -> str:
+def _one_word(model: Trained, query: str, lang: str | None) -> str:
     """The query as the model's vocabulary would spell it."""
     if query in _unit_space(model, "words", True).index:
         return query
@@ -79,7 +80,7 @@ def _one_word(model: Model, query: str, lang: str | None) -> str:
     return words[0] if words else query
 
 
-def _word_vector(model: Model, word: str) -> Float[np.ndarray, " dim"]:
+def _word_vector(model: Trained, word: str) -> Float[np.ndarray, " dim"]:
     """A word that only one row had is in no list, and is found by its hash."""
     space = _unit_space(model, "words", True)
     if word in space.index:
@@ -89,7 +90,7 @@ def _word_vector(model: Model, word: str) -> Float[np.ndarray, " dim"]:
             if (ids := member.vocabulary.ids([word]))[0] < 0:
                 raise _unknown("word", word, space)
             return unit(table[ids])[0]
-    if not any(m.vocabulary.ids([word])[0] >= 0 for m in model.members if hasattr(m, "vocabulary")):
+    if not any(m.vocabulary.ids([word])[0] >= 0 for m in model.members):
         raise _unknown("word", word, space)
     alone = Tokens([word], Ragged.singles(np.zeros(1, np.int32)), model.reader.edition)
     return ranking.embed(model.members, Texts(alone))[0]
@@ -105,14 +106,14 @@ def _check(kind: str) -> None:
         raise not_one_of("kind of vector", kind, KINDS)
 
 
-def _shared(model: Model) -> bool:
+def _shared(model: Trained) -> bool:
     """Whether one DBOW member gives both the words' rows and the categories', at one length."""
     members = [member for member in model.members if isinstance(member, VectorModel)]
     only = len(members) == 1 and members[0].pooling != "concat"
     return only and {"offsets", "category"} <= members[0].tables.keys()
 
 
-def _unit_space(model: Model, kind: str, native: bool) -> WordVectors:
+def _unit_space(model: Trained, kind: str, native: bool) -> WordVectors:
     spaces, key = _spaces.setdefault(model, {}), (kind, native or kind == "entities")
     if key not in spaces:
         embedded = _words_as_texts if kind == "words" else category_means
@@ -121,7 +122,7 @@ def _unit_space(model: Model, kind: str, native: bool) -> WordVectors:
     return spaces[key]
 
 
-def _words(model: Model) -> WordVectors:
+def _words(model: Trained) -> WordVectors:
     for member in model.members:
         if isinstance(member, VectorModel) and (table := member.word_rows()) is not None:
             ids, words = member.vocabulary.spelt()
@@ -129,16 +130,16 @@ def _words(model: Model) -> WordVectors:
     return _words_as_texts(model)
 
 
-def _words_as_texts(model: Model) -> WordVectors:
+def _words_as_texts(model: Trained) -> WordVectors:
     """Each word's vector as a text by itself, which compares with entities and categories."""
     if model.reader.encoders:
         raise CatvecError("A model with an outside encoder has no vectors for single words here.")
-    words = next(m.vocabulary.spelt()[1] for m in model.members if hasattr(m, "vocabulary"))
+    words = next(m.vocabulary.spelt()[1] for m in model.members)
     alone = Tokens(words, Ragged.singles(np.arange(len(words))), model.reader.edition)
     return WordVectors(words, ranking.embed(model.members, Texts(alone)))
 
 
-def _entities(model: Model) -> WordVectors:
+def _entities(model: Trained) -> WordVectors:
     """The mean of each entity's items. With no entity column, each row is one, under its id."""
     if not ranking.spatial(model.members):
         raise CatvecError(
@@ -152,7 +153,7 @@ def _entities(model: Model) -> WordVectors:
     return WordVectors(names.tolist(), _means(model, Ragged.singles(entity), len(names)))
 
 
-def _categories(model: Model) -> WordVectors:
+def _categories(model: Trained) -> WordVectors:
     """The trained rows, less what all of them share. A model with none uses `category_means`."""
     tables = [m.tables.get("category") for m in model.members if isinstance(m, VectorModel)]
     rows = [table.astype(np.float32) for table in tables if table is not None]
@@ -162,7 +163,7 @@ def _categories(model: Model) -> WordVectors:
     return WordVectors(list(map(str, model.categories.labels)), vectors)
 
 
-def category_means(model: Model) -> WordVectors:
+def category_means(model: Trained) -> WordVectors:
     """The mean of each category's items, in the space of `embed`."""
     keys = list(map(str, model.categories.labels))
     if ranking.spatial(model.members):
@@ -174,7 +175,7 @@ def category_means(model: Model) -> WordVectors:
     return WordVectors(keys, side_by_side(parts))
 
 
-def _means(model: Model, groups: Ragged, count: int) -> Float[np.ndarray, "count dim"]:
+def _means(model: Trained, groups: Ragged, count: int) -> Float[np.ndarray, "count dim"]:
     total = np.zeros((count, model.dim), np.float32)
     for rows in np.array_split(np.arange(len(groups)), -(-len(groups) // 2**16)):
         present, local = groups.take(rows).distinct(count)

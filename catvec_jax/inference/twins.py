@@ -7,7 +7,7 @@ from scipy import sparse
 from catvec_jax.core.ragged import Ragged, leaders
 from catvec_jax.inference.calibration import matches
 from catvec_jax.inference.ranking import CANDIDATES
-from catvec_jax.members.base import Items
+from catvec_jax.members.items import Items
 from catvec_jax.text.tokenizer import Tokens
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Float16, Int
 from scipy import sparse
 
-from catvec_jax.members.base import unit, weighted_rows
+from catvec_jax.members.arrays import unit, weighted_rows
 from catvec_jax.members.profiles import Profiles
 from catvec_jax.text.features import Features, count_features
 from catvec_jax.text.reader import Texts
@@ -31,6 +31,10 @@ class Classifier:
     """A new category gets the next code, and never that of one which was removed."""
     profiles: Profiles
     epochs: int
+
+    @property
+    def dim(self) -> int:
+        return self.table.shape[1]
 
     def read(
         self, texts: Texts

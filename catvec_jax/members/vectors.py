@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Float16, Int
 
-from catvec_jax.core.ragged import Ragged
+from catvec_jax import core
+from catvec_jax.core.ragged import Ragged, bag_of_words
 from catvec_jax.errors import CatvecError
-from catvec_jax.members.base import Directions, unit, weighted_rows
+from catvec_jax.members.arrays import unit, weighted_rows
+from catvec_jax.members.items import Directions
 from catvec_jax.settings import Custom
-from catvec_jax.text.features import bag_of_words, unit_tfidf
+from catvec_jax.text.features import unit_tfidf
 from catvec_jax.text.reader import Texts
 from catvec_jax.text.vocabulary import Vocabulary
 
@@ -47,8 +52,11 @@ class VectorModel:
     """Whether `items` were encoded as new texts are, rather than taken from the trained rows."""
     custom: Custom | None = field(default=None, metadata={"saved": False})
 
+    @property
+    def dim(self) -> int:
+        return len(self.centre)
+
     def embed(self, texts: Texts) -> Float[np.ndarray, "texts dim"]:
-        """Unit vectors. Zero for a text with no known word."""
         ids = texts.tokens.ids.renumber(self.vocabulary.ids(texts.tokens.words))
         return unit(self.whitened(self.from_centre(ids)))
 
@@ -59,14 +67,32 @@ class VectorModel:
     def from_centre(self, texts: Ragged) -> Float[np.ndarray, "texts dim"]:
         """The direction from `centre` to the vector of each text of word ids."""
         if "offsets" not in self.tables and "entity" in self.tables:
-            from catvec_jax.members.iterated import iterated_fit
-
-            return (iterated_fit(self, texts) - self.centre) * (texts.lengths > 0)[:, None]
+            return (self._fit(texts) - self.centre) * (texts.lengths > 0)[:, None]
         ids, local = texts.distinct(len(self.vocabulary))
         weights = unit_tfidf(bag_of_words(local, len(ids)), self.idf[ids])
         if "offsets" in self.tables:
             return weighted_rows(weights, self.tables["offsets"], ids)
         return weights @ (self.tables["word"][ids] - self.centre)
+
+    @cached_property
+    def _fit(self) -> Callable[[Ragged], Float[np.ndarray, "texts dim"]]:
+        from catvec_jax.members.iterated import IteratedFit  # which imports JAX
+
+        return IteratedFit(
+            self.name, self._config(), self.tables, self.tree, self.draws, self.fit_rate
+        )
+
+    def _config(self) -> core.Config:
+        recipe, dim = self.recipe, self.tables["entity"].shape[1]
+        saved: Any = {
+            name: getattr(self, name)
+            for name in ("pooling", "window", "empty_windows", "negatives")
+        }
+        return core.Config(recipe.model, recipe.output, dim, **saved)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For pickle, without the tables' copy on the device."""
+        return {name: value for name, value in vars(self).items() if name != "_fit"}
 
     def whitened(self, vectors: Float[np.ndarray, "rows dim"]) -> Float[np.ndarray, "rows dim"]:
         return vectors if self.whitening is None else vectors @ self.whitening
@@ -107,6 +133,11 @@ class OutsideVectors:
 
     name: str
     items: Directions
+    vocabulary: Vocabulary = field(default_factory=Vocabulary, metadata={"saved": False})
+
+    @property
+    def dim(self) -> int:
+        return self.items.codes.shape[1]
 
     def embed(self, texts: Texts) -> Float[np.ndarray, "texts dim"]:
         return unit(texts.outside[self.name]) * texts.tokens.having(texts.tokens.worded)[:, None]

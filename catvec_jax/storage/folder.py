@@ -16,7 +16,7 @@ from safetensors.numpy import load_file, save_file
 from catvec_jax.errors import CatvecError
 from catvec_jax.files.atomic import PARTIAL, Access, atomic, narrowed
 from catvec_jax.files.locks import locked
-from catvec_jax.model import Model
+from catvec_jax.inference.trained import Trained
 from catvec_jax.settings import Custom, Outside
 from catvec_jax.storage.format import VERSION, pack, unpack
 
@@ -64,7 +64,7 @@ def check_destination(path: Path) -> None:
     raise CatvecError(f"{path} exists and is not a catvec model. Choose another name, or move it.")
 
 
-def save(model: Model, path: Path) -> None:
+def save(model: Trained, path: Path) -> None:
     """The tensors go first, under a new name. Replacing the manifest then changes the model."""
     check_destination(path)
     packed, arrays = pack(model)
@@ -98,7 +98,7 @@ def save(model: Model, path: Path) -> None:
     object.__setattr__(model, "origin", origin | {folder: source})
 
 
-def load(path: Path, members: Sequence[Custom | Outside] = ()) -> Model:
+def load(path: Path, members: Sequence[Custom | Outside] = ()) -> Trained:
     """Takes no lock and writes nothing. If a save gets in the way, it reads the new model."""
     manifest = path / MANIFEST
     if not manifest.is_file():
@@ -115,7 +115,7 @@ def load(path: Path, members: Sequence[Custom | Outside] = ()) -> Model:
                 raise
 
 
-def _read(path: Path, members: Sequence[Custom | Outside]) -> Model:
+def _read(path: Path, members: Sequence[Custom | Outside]) -> Trained:
     at = manifest = path / MANIFEST
     try:
         text = manifest.read_bytes()

@@ -11,11 +11,11 @@ from catvec_jax.errors import CatvecError
 from catvec_jax.files.columns import Columns
 from catvec_jax.inference.calibration import Calibration, HeldOut
 from catvec_jax.inference.ranking import Ranking, Rule
-from catvec_jax.members.base import Directions, Items
+from catvec_jax.inference.trained import Summary, Trained
 from catvec_jax.members.classifier import Classifier
+from catvec_jax.members.items import Directions, Items
 from catvec_jax.members.profiles import Profiles
 from catvec_jax.members.vectors import OutsideVectors, VectorModel
-from catvec_jax.model import Model, Summary
 from catvec_jax.settings import Custom, Outside
 from catvec_jax.storage.migration import from_format_1
 from catvec_jax.text.categories import Categories
@@ -24,14 +24,30 @@ from catvec_jax.text.reader import Reader
 from catvec_jax.text.vocabulary import Vocabulary
 
 VERSION = 2
-_KINDS = (
-    Model, Summary, Categories, Reader, Columns, Items, Rule, Calibration, HeldOut, Ranking,
-    Classifier, Features, Profiles, VectorModel, OutsideVectors, Directions, Vocabulary, Ragged,
-)  # fmt: skip
-_TYPES = {kind.__name__: kind for kind in _KINDS}
+_TYPES: dict[str, type] = {
+    "Calibration": Calibration,
+    "Categories": Categories,
+    "Classifier": Classifier,
+    "Columns": Columns,
+    "Directions": Directions,
+    "Features": Features,
+    "HeldOut": HeldOut,
+    "Items": Items,
+    "Model": Trained,
+    "OutsideVectors": OutsideVectors,
+    "Profiles": Profiles,
+    "Ragged": Ragged,
+    "Ranking": Ranking,
+    "Reader": Reader,
+    "Rule": Rule,
+    "Summary": Summary,
+    "VectorModel": VectorModel,
+    "Vocabulary": Vocabulary,
+}
+"""The name under which each record is saved. The names are the format; the classes may change."""
 
 
-def pack(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def pack(model: Trained) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The model in JSON's types, and the arrays that it names."""
     arrays: dict[str, np.ndarray] = {}
     return _pack(model, "", arrays), arrays
@@ -42,7 +58,7 @@ def unpack(
     arrays: dict[str, np.ndarray],
     version: int,
     members: Sequence[Custom | Outside],
-) -> Model:
+) -> Trained:
     """The inverse of `pack`, for any released version."""
     plain = _plain(saved, arrays)
     if version == 1:
@@ -50,7 +66,7 @@ def unpack(
     return _with_functions(_build(plain), {member.name: member for member in members})
 
 
-def _with_functions(model: Model, given: dict[str, Custom | Outside]) -> Model:
+def _with_functions(model: Trained, given: dict[str, Custom | Outside]) -> Trained:
     members, encoders = list(model.members), {}
     for number, member in enumerate(members):
         recipe = given.get(member.name)
@@ -77,7 +93,8 @@ def _pack(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
         saved = {
             f.name: getattr(value, f.name) for f in fields(value) if f.metadata.get("saved", True)
         }
-        return {"$type": type(value).__name__} | _pack(saved, name, arrays)
+        kind = next(key for key, record in _TYPES.items() if isinstance(value, record))
+        return {"$type": kind} | _pack(saved, name, arrays)
     if isinstance(value, dict):
         return {key: _pack(part, f"{name}.{key}", arrays) for key, part in value.items()}
     if isinstance(value, tuple):

@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt64
 from scipy import sparse
 
-from catvec_jax.core.ragged import Ragged, spans
+from catvec_jax.core.ragged import Ragged, spans, sum_repeats
 from catvec_jax.text.hashes import code_points, hash_words, mix
 from catvec_jax.text.spelling import without_accents
 from catvec_jax.text.tokenizer import LANG_MARK, Tokens
@@ -163,11 +163,6 @@ def idf(frequency: Int[np.ndarray, " n"] | int, texts: int) -> Float[np.ndarray,
     return (1 + np.log((1 + texts) / (1 + np.asarray(frequency)))).astype(np.float32)
 
 
-def bag_of_words(ids: Ragged, words: int) -> sparse.csr_array:
-    """How often each text has each word."""
-    return sum_repeats(ids.matrix(words))
-
-
 def unit_tfidf(
     counts: sparse.csr_array, weights: Float[np.ndarray, " n"], length: float = 1.0
 ) -> sparse.csr_array:
@@ -184,15 +179,6 @@ def unit_tfidf(
 
 def with_values(matrix: sparse.csr_array, values: Float[np.ndarray, " n"]) -> sparse.csr_array:
     return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
-
-
-def sum_repeats(matrix: sparse.csr_array) -> sparse.csr_array:
-    """Add up a row's entries in one column. Multiplying by the identity does so with no sort."""
-    if matrix.nnz < matrix.shape[1]:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
-        return matrix
-    return matrix @ sparse.eye_array(matrix.shape[1], dtype=np.float32, format="csr")
 
 
 def _frequencies(

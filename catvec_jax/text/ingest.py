@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int, UInt32
 
-from catvec_jax.core.ragged import Ragged
+from catvec_jax.core.ragged import Ragged, bag_of_words
 from catvec_jax.errors import CatvecError
 from catvec_jax.files.records import Records
 from catvec_jax.text.categories import Categories
 from catvec_jax.text.corpus import Corpus
-from catvec_jax.text.features import bag_of_words
 from catvec_jax.text.hashes import hash_words
 from catvec_jax.text.ids import audited_hashes, blank_ids, row_names, warn_of_repeats
 from catvec_jax.text.label_numbering import LabelNumbering

@@ -40,7 +40,7 @@ class Shards:
     def __iter__(self) -> Iterator[Sequence[np.ndarray]]:
         return map(self.__getitem__, range(len(self)))
 
-    def append(self, *arrays: np.ndarray) -> None:
+    def append(self, arrays: Sequence[np.ndarray]) -> None:
         self._held += sum(array.nbytes for array in arrays)
         if self._held <= BUDGET:
             self._shards.append(list(arrays))

@@ -8,10 +8,10 @@ from jaxtyping import Int
 from scipy import sparse
 
 from catvec_jax import core
+from catvec_jax.core.batching import Block, Rows, block_steps, stack
 from catvec_jax.core.ragged import batches_of, spans
 from catvec_jax.core.strips import Strips, cut_bags
 from catvec_jax.text.spill import Shards
-from catvec_jax.training.feeds import Block, Rows, block_steps, stack
 
 
 class BagFeed:
@@ -37,7 +37,7 @@ class BagFeed:
             width = width or (8 if bags.nnz > 64 * len(index) else 4)
             ids, values, text = cut_bags(bags, width, core.PAD)
             counts = np.bincount(text, minlength=len(index))
-            self._shards.append(ids, values, counts, index)
+            self._shards.append([ids, values, counts, index])
             self._note_holders(self._holder, ids, index[text])
             strips, self._total = strips + _kept(counts).sum(), self._total + len(index)
         self._strips = _coarse(max(texts * strips / self._total, 8))

@@ -1,6 +1,8 @@
 """One member's training state on disk: tables, optimiser state and the place in the data."""
 
 import json
+import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -13,10 +15,16 @@ from safetensors.numpy import save_file
 from catvec_jax import core
 from catvec_jax.errors import CatvecError
 from catvec_jax.files.atomic import OWNER_ONLY, PARTIAL, atomic
+from catvec_jax.inference.trained import Trained
+from catvec_jax.settings import Settings
+from catvec_jax.text.corpus import Corpus
+from catvec_jax.training.control import Control
 from catvec_jax.training.devices import place_like, to_host
 
 FORMAT = "1"
 SUFFIX = ".checkpoint.safetensors"
+ENOUGH = 0.01
+"""Training winds down once an epoch lowers the validation loss by less than this fraction."""
 
 
 @dataclass
@@ -31,6 +39,40 @@ class Position:
     weight: float = 0.0
     losses: list[float] = field(default_factory=list)
     validation_losses: list[float] = field(default_factory=list)
+
+    def end_epoch(self, validate: Callable[[], float] | None, cooldown: int) -> float | None:
+        """Go on to the next epoch. Returns the validation loss, if it could still stop training."""
+        self.losses.append(self.loss / self.weight if self.weight else 0.0)
+        self.epoch, self.block, self.loss, self.weight = self.epoch + 1, 0, 0.0, 0.0
+        if validate is None or self.epoch + cooldown >= self.epochs:
+            return None
+        loss = validate()
+        if loss > (1 - ENOUGH) * min(self.validation_losses, default=math.inf):
+            self.epochs = self.epoch + cooldown
+        self.validation_losses.append(loss)
+        return loss
+
+
+def path_of(control: Control, stage: str, member: int) -> Path | None:
+    name = f"{stage}-{member}{SUFFIX}".replace(" ", "-")
+    return None if control.checkpoints is None else Path(control.checkpoints, name)
+
+
+def identity(corpus: Corpus, model: Trained, settings: Settings) -> str:
+    """Differs between any two runs that could not share a checkpoint."""
+    start = float(settings.word_vectors.vectors.sum()) if settings.word_vectors else None
+    run = (corpus.fingerprint, len(model.items), len(model.categories), model.options, start)
+    names = [recipe.name for recipe in settings.recipes]
+    return f"{run} {names}" if corpus.as_released else f"2 {run} {names} {model.rows_read}"
+
+
+def from_first_release(control: Control) -> bool:
+    """Whether the run goes on from a checkpoint of 0.1.0, whose identity has no number first."""
+    if control.checkpoints is not None and control.resume:
+        for path in Path(control.checkpoints).glob(f"*{SUFFIX}"):
+            with suppress(SafetensorError), safe_open(path, "numpy") as file:
+                return (file.metadata() or {}).get("identity", "").startswith("(")
+    return False
 
 
 def save(path: Path, identity: str, state: core.State, position: Position) -> None:
@@ -52,8 +94,7 @@ def restore(path: Path, identity: str, like: core.State) -> tuple[core.State, Po
             notes = file.metadata() or {}
             if notes.get("format") != FORMAT:
                 raise CatvecError(f"{path} is not a checkpoint that this release wrote. {remedy}")
-            # The first release's identities have no second line.
-            if notes["identity"] not in (identity, identity.partition("\n")[0]):
+            if notes["identity"] != identity:
                 raise CatvecError(
                     f"{path} was made with other data or settings, or before the model's latest "
                     f"update. Use the same again. {remedy}"

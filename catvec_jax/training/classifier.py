@@ -5,25 +5,34 @@ from dataclasses import replace
 
 import jax
 import numpy as np
+from jaxtyping import Float, Int
 from scipy import sparse
 
 from catvec_jax import core
+from catvec_jax.core.batching import Rows
 from catvec_jax.inference.calibration import HeldOut
 from catvec_jax.inference.ranking import CANDIDATES, leading
 from catvec_jax.inference.twins import with_close_calls
 from catvec_jax.members.classifier import Classifier
 from catvec_jax.members.profiles import ENTRIES, Profiles
+from catvec_jax.settings import Custom
+from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.features import Features, count_features
 from catvec_jax.text.threads import in_threads
 from catvec_jax.text.vocabulary import Vocabulary
 from catvec_jax.training import devices
 from catvec_jax.training.bag_feed import BagFeed
-from catvec_jax.training.feeds import Rows
-from catvec_jax.training.finite import halve
-from catvec_jax.training.job import Job, Shape, state_shapes
-from catvec_jax.training.lesson import Lesson
 from catvec_jax.training.loop import fit
-from catvec_jax.training.rehearsal import even_sample, plan_rehearsal
+from catvec_jax.training.rehearsal import Rehearsal, even_sample, plan_rehearsal
+from catvec_jax.training.stage import Stage
+from catvec_jax.training.state import (
+    choose_optimizer,
+    host_tables,
+    row_sums,
+    start_state,
+    state_shapes,
+    to_float16,
+)
 from catvec_jax.training.statistics import Bayes, ShardCounts, grow_features
 
 RATES = {"row-adagrad": 3.0, "adagrad": 0.3, "adam": 0.02, "sgd": 1.0}
@@ -31,108 +40,135 @@ MARGIN = 9.0
 MOST_EPOCHS, PLAIN_EPOCHS = 30, 6
 """With early stopping, and where there are no held-out rows to stop on."""
 
+_category_codes = jax.jit(core.category_codes, static_argnums=(1, 2))
 
-def learn_classifier(
-    name: str, before: Classifier | None, lesson: Lesson, number: int
+Bags = tuple[Int[np.ndarray, " _rows"], sparse.csr_array]
+"""Some items, and their weighted features."""
+
+
+def train_classifier(
+    recipe: Custom, before: Classifier | None, stage: Stage, number: int
 ) -> tuple[Classifier, list[float]]:
-    """The member once it has learnt the lesson, and the loss in each epoch."""
-    settings, multilingual = lesson.settings, lesson.corpus.reader.langs is not None
-    if not lesson.known and len(lesson.corpus.categories.values):
-        before = None  # every old row was replaced, so there is nothing to keep
-    labelled = np.flatnonzero(lesson.corpus.categories.lengths)
-    corpus, item = lesson.corpus.take(labelled), lesson.known + labelled
-    vocabulary = (before.vocabulary if before else Vocabulary()).grown(
-        lesson.words, lesson.min_count
+    """The member once it has learnt the stage's rows, and the loss in each epoch."""
+    labelled = np.flatnonzero(stage.corpus.categories.lengths)
+    corpus, item = stage.corpus.take(labelled), stage.known + labelled
+    if before is None or (not stage.known and len(corpus)):  # no old row is left to remember
+        before = _untrained(recipe, multilingual=corpus.reader.langs is not None)
+    member = replace(before, vocabulary=before.vocabulary.grown(stage.words, stage.min_count))
+    if not len(corpus):
+        return member, []
+    counts = ShardCounts(corpus, member.multilingual)
+    member = _with_codes(
+        replace(member, features=grow_features(before.features, counts, corpus, stage)), stage
     )
-    if before and not len(corpus):
-        return replace(before, vocabulary=vocabulary), []
-    counts = ShardCounts(corpus, multilingual)
-    features = grow_features(before.features if before else Features(), counts, corpus, lesson)
-
-    categories = len(lesson.categories)
-    used = categories + (before.codes_used - len(before.codes) if before else 0)
-    dim = min(settings.dim, used + -used % 16)
-    sizes = core.Sizes(devices.capacity(len(features), lesson.stage.mesh), 1, categories)
-    config = core.Config("classifier", "softmax", dim, margin=MARGIN)
-    shape = Shape(config, sizes, lesson.optimizer(RATES), frozen=("output",))
-    devices.require_memory(
-        devices.size_of(state_shapes(shape)) * 3 // 2,
-        lesson.stage.mesh,
-        f"The classifier's {len(features):,} features at {dim} dimensions",
+    features, categories = len(member.features), len(member.codes)
+    bayes = (
+        Bayes(features, stage)
+        if categories <= member.codes.shape[1] and not before.epochs
+        else None
     )
-
-    profiles, named = before.profiles if before else Profiles(), lesson.items.categories
-    plan = plan_rehearsal(profiles, len(features), item, lesson)
-    room = ENTRIES * len(item) / counts.entries / named.take(item).lengths.mean()
-    sampled, sample = even_sample(named.take(item), room, np.random.default_rng(settings.seed)), []
-    bayes = Bayes(len(features), lesson) if categories <= dim and not before else None
-
-    def shards(counts: ShardCounts) -> Iterator[tuple[np.ndarray, sparse.csr_array]]:
-        weighed = in_threads(lambda kinds: features.weigh(kinds).by_id(len(features)), counts)
-        for part, (rows, bags) in enumerate(zip(corpus.shards, weighed, strict=True)):
-            keep = sampled[rows]
-            if bayes:
-                bayes.add(item[rows], bags)
-            sample.append((item[rows[keep]], bags[keep]))
-            if len(plan.items):
-                again = slice(part, None, len(corpus.shards))
-                yield (
-                    np.append(item[rows], plan.items[again]),
-                    sparse.vstack([bags, plan.bags[again]]),
-                )
-            else:
-                yield item[rows], bags
-
-    rows = Rows(np.zeros(0, np.int32), with_close_calls(lesson.items), plan.importance)
-    texts = settings.batch_size or _batch_size(len(corpus) + len(plan.items))
-    epochs = settings.epochs or lesson.epochs or (before.epochs if before else None)
-    stopping = lesson.held_out is not None and epochs is None
-    job = Job(
-        name,
-        shape,
-        BagFeed(shards(counts), rows, config, sizes, texts),
-        core.make_noise(np.ones(categories)),
-        epochs or (MOST_EPOCHS if stopping else PLAIN_EPOCHS),
-        settings.seed,
-        cooldown=1,
-        start={"word": before.table, "output": _codes(before, used, dim, settings.seed)}
-        if before
-        else {},
-        accumulators={"word": before.accumulators} if before else {},
-        validate=_validator(lesson, features, sizes.words, multilingual) if stopping else None,
-    )
+    rehearsal, sample = plan_rehearsal(before.profiles, features, item, stage), list[Bags]()
+    shards = _weighed(member.features, counts, corpus, item, stage, bayes, sample)
     del counts
-    fitted = fit(job, lesson.stage, number)
-    del job
-    devices.release_memory()
-    codes, table = np.array(fitted.tables["output"]), fitted.tables["word"][: len(features)]
-    member = Classifier(
-        name,
-        vocabulary,
-        multilingual,
-        features,
-        halve(name, table, bayes.rows(codes) if bayes else None),
-        np.array(fitted.accumulators.get("word", np.zeros(0, np.float32))[: len(features)]),
-        codes,
-        used,
-        profiles.with_rows(
-            sparse.vstack([bags for _, bags in sample]),
-            named.take(np.concatenate([items for items, _ in sample])),
-            lesson.sizes_before,
-            lesson.categories.counts,
-        ),
-        before.epochs if before else len(fitted.losses),
+    state, losses = _fit(
+        member,
+        stage,
+        number,
+        _with_rehearsal(shards, rehearsal, len(corpus.shards)),
+        len(corpus) + len(rehearsal.items),
+        rehearsal.importance,
     )
-    return member, fitted.losses
+
+    devices.release_memory()
+    addend = bayes.rows(member.codes) if bayes else None
+    table = to_float16(member.name, host_tables(state)["word"][:features], addend)
+    sums = row_sums(state.optimizer["word"])
+    sums = np.zeros(0, np.float32) if sums is None else np.array(devices.to_host(sums)[:features])
+    named = stage.items.categories.take(np.concatenate([items for items, _ in sample]))
+    bags = sparse.vstack([bags for _, bags in sample])
+    profiles = before.profiles.with_rows(bags, named, stage.sizes_before, stage.categories.counts)
+    epochs = before.epochs or len(losses)
+    return replace(member, table=table, accumulators=sums, profiles=profiles, epochs=epochs), losses
 
 
-def _codes(before: Classifier, used: int, dim: int, seed: int) -> np.ndarray:
-    """The old categories' codes, and the next ones for the new."""
-    old = np.pad(before.codes, ((0, 0), (0, dim - before.codes.shape[1])))
-    if used == before.codes_used:
-        return old
-    draw = jax.jit(core.category_codes, static_argnums=(1, 2))
-    return np.vstack([old, np.asarray(draw(jax.random.key(seed), used, dim))[before.codes_used :]])
+def _untrained(recipe: Custom, multilingual: bool) -> Classifier:
+    none = np.zeros((0, 0), np.float32)
+    table, sums = none.astype(np.float16), none.ravel()
+    return Classifier(
+        recipe.name, Vocabulary(), multilingual, Features(), table, sums, none, 0, Profiles(), 0
+    )
+
+
+def _with_codes(member: Classifier, stage: Stage) -> Classifier:
+    """With the next codes for the new categories. Few categories need only an axis each."""
+    used = member.codes_used + len(stage.categories) - len(member.codes)
+    dim = min(stage.settings.dim, used + -used % 16)
+    codes = np.pad(member.codes, ((0, 0), (0, dim - member.codes.shape[1])))
+    if used > member.codes_used:
+        drawn = _category_codes(jax.random.key(stage.settings.seed), used, dim)
+        codes = np.vstack([codes, np.asarray(drawn, np.float32)[member.codes_used :]])
+    return replace(member, codes=codes, codes_used=used)
+
+
+def _weighed(
+    features: Features,
+    counts: ShardCounts,
+    corpus: Corpus,
+    item: Int[np.ndarray, " rows"],
+    stage: Stage,
+    bayes: Bayes | None,
+    sample: list[Bags],
+) -> Iterator[Bags]:
+    """Each shard's bags. On the way they are counted by `bayes`, and some go into `sample`."""
+    named = stage.items.categories.take(item)
+    room = ENTRIES * len(item) / counts.entries / named.lengths.mean()
+    sampled = even_sample(named, room, np.random.default_rng(stage.settings.seed))
+    weighed = in_threads(lambda kinds: features.weigh(kinds).by_id(len(features)), counts)
+    for rows, bags in zip(corpus.shards, weighed, strict=True):
+        if bayes:
+            bayes.add(item[rows], bags)
+        sample.append((item[rows[sampled[rows]]], bags[sampled[rows]]))
+        yield item[rows], bags
+
+
+def _with_rehearsal(shards: Iterator[Bags], rehearsal: Rehearsal, count: int) -> Iterator[Bags]:
+    for part, (items, bags) in enumerate(shards):
+        if len(old := rehearsal.items[part::count]):
+            items, bags = np.append(items, old), sparse.vstack([bags, rehearsal.bags[part::count]])
+        yield items, bags
+
+
+def _fit(
+    member: Classifier,
+    stage: Stage,
+    number: int,
+    shards: Iterator[Bags],
+    texts: int,
+    importance: Float[np.ndarray, " items"],
+) -> tuple[core.State, list[float]]:
+    settings, (categories, dim) = stage.settings, member.codes.shape
+    config = core.Config("classifier", "softmax", dim, margin=MARGIN)
+    sizes = core.Sizes(devices.capacity(len(member.features), stage.mesh), 1, categories)
+    optimizer = choose_optimizer(settings, RATES)
+    needed = devices.size_of(state_shapes(config, sizes, optimizer)) * 3 // 2
+    what = f"The classifier's {len(member.features):,} features at {dim} dimensions"
+    devices.require_memory(needed, stage.mesh, what)
+    rows = Rows(np.zeros(0, np.int32), with_close_calls(stage.items), importance)
+    feed = BagFeed(shards, rows, config, sizes, settings.batch_size or _batch_size(texts))
+    epochs = settings.epochs or stage.epochs or member.epochs
+    validate = _validator(member, stage, sizes.words) if stage.held_out and not epochs else None
+    start, sums = {"word": member.table, "output": member.codes}, {"word": member.accumulators}
+    return fit(
+        start_state(config, sizes, optimizer, settings.seed, stage.mesh, start, sums, ("output",)),
+        stage,
+        number,
+        feed,
+        core.make_noise(np.ones(categories)),
+        optimizer,
+        epochs or (MOST_EPOCHS if validate else PLAIN_EPOCHS),
+        cooldown=1,
+        validate=validate,
+    )
 
 
 def _batch_size(texts: int) -> int:
@@ -141,17 +177,17 @@ def _batch_size(texts: int) -> int:
     return max(4, 2 ** int(np.log2(min(most, max(texts // 16, 1)))))
 
 
-def _validator(
-    lesson: Lesson, features: Features, rows: int, multilingual: bool
-) -> Callable[[Callable[[str], np.ndarray]], float]:
-    assert lesson.held_out is not None
-    texts, truth = lesson.held_out
+def _validator(member: Classifier, stage: Stage, rows: int) -> Callable[[core.State], float]:
+    """The log loss of up to 4,000 held-out rows, given a table of so many `rows`."""
+    assert stage.held_out is not None
+    texts, truth = stage.held_out
     some = np.arange(0, len(texts), -(-len(texts) // 4000))
-    bags = features.weigh(count_features(texts.tokens.take(some), multilingual)).by_id(rows)
-    present, truth = lesson.categories.counts > 0, truth.take(some)
+    kinds = count_features(texts.tokens.take(some), member.multilingual)
+    bags, truth = member.features.weigh(kinds).by_id(rows), truth.take(some)
 
-    def loss(table: Callable[[str], np.ndarray]) -> float:
-        ranking = leading(bags @ table("word"), table("output"), present, CANDIDATES)
+    def loss(state: core.State) -> float:
+        hidden = bags @ devices.to_host(state.params["word"])
+        ranking = leading(hidden, member.codes, stage.categories.counts > 0, CANDIDATES)
         return HeldOut(ranking, truth).temperature_and_loss()[1]
 
     return loss

@@ -63,16 +63,17 @@ def capacity(rows: int, mesh: Mesh | None) -> int:
     return -(-round_up(rows, 1024) // devices) * devices
 
 
-def shardings(shapes: Any, mesh: Mesh | None) -> Any:
-    """Split each large array by row. The small ones are copied to every device."""
+def spread(arrays: Any, mesh: Mesh | None) -> Any:
+    """Under `jit`, split each large array by row. The small ones are copied to every device."""
     if mesh is None:
-        return None
+        return arrays
 
-    def sharding(leaf: Any) -> NamedSharding:
+    def place(leaf: jax.Array) -> jax.Array:
         split = leaf.ndim and leaf.shape[0] >= 1024 and leaf.shape[0] % mesh.size == 0
-        return NamedSharding(mesh, PartitionSpec("rows") if split else PartitionSpec())
+        layout = NamedSharding(mesh, PartitionSpec("rows") if split else PartitionSpec())
+        return jax.lax.with_sharding_constraint(leaf, layout)
 
-    return jax.tree.map(sharding, shapes)
+    return jax.tree.map(place, arrays)
 
 
 def place_like(values: np.ndarray, like: jax.Array) -> jax.Array:

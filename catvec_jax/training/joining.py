@@ -2,33 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.errors import CatvecError
+from catvec_jax.files.records import Records
 from catvec_jax.inference.calibration import Calibration, HeldOut
 from catvec_jax.inference.ranking import Rule, classifiers
-from catvec_jax.model import Model
+from catvec_jax.inference.trained import Trained
 
 
-def join(
-    models: Sequence[Model | Path | str],
-    calibrate: Any = None,
-    categories: Any = None,
-    *,
-    langs: Iterable[str] | str | None = None,
-) -> Model:
-    """One model with the members of several that were trained on the same rows.
-
-    Args:
-        calibrate: Labelled rows that none of them has seen, as for `Model.evaluate`. They choose
-            the vote and calibrate the confidence, and are not learnt. Without them, confidences
-            are only shares of the vote or of the softmax.
-    """
-    loaded = [model if isinstance(model, Model) else Model.load(model) for model in models]
+def join(loaded: Sequence[Trained]) -> Trained:
+    """See `catvec_jax.join`."""
     if len(loaded) < 2:
         raise CatvecError(f"Joining needs two models or more, and {len(loaded)} was given.")
     first = loaded[0]
@@ -36,7 +22,7 @@ def join(
     members = [member for model in aligned for member in model.members]
     encoders = {name: encode for m in loaded for name, encode in m.reader.encoders.items()}
     beside = bool(classifiers(members))
-    joint = replace(
+    return replace(
         first,
         members=members,
         reader=replace(first.reader, encoders=encoders),
@@ -46,10 +32,13 @@ def join(
         history=[losses for model in loaded for losses in model.history],
         summary=replace(first.summary, validation_accuracy=None),
     )
-    if calibrate is None:
-        return joint
-    rules, parts = Rule.options(beside, first.options["neighbours"]), []
-    for records in joint.read(calibrate, categories, langs=langs, labelled=True):
+
+
+def calibrated(joint: Trained, blocks: Iterable[Records]) -> Trained:
+    """With the vote and the confidence that suit these rows."""
+    beside = bool(classifiers(joint.members))
+    rules, parts = Rule.options(beside, joint.options["neighbours"]), []
+    for records in blocks:
         ids = [joint.categories.ids(row) for row in joint.reader.labels(records, joint.categories)]
         rows = np.flatnonzero([len(row) and row.min() >= 0 for row in ids])
         if len(rows):
@@ -66,7 +55,7 @@ def join(
     return replace(joint, rule=rules[best], calibration=calibration, summary=summary)
 
 
-def _aligned(model: Model, first: Model, number: int) -> Model:
+def _aligned(model: Trained, first: Trained, number: int) -> Trained:
     """`model` with its items and categories in the order of `first`."""
     if len({(r.tokenizer, r.langs, r.edition) for r in (model.reader, first.reader)}) > 1:
         raise CatvecError(

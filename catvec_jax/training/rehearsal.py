@@ -8,7 +8,7 @@ from scipy import sparse
 
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.members.profiles import ENTRIES, Profiles
-from catvec_jax.training.lesson import Lesson
+from catvec_jax.training.stage import Stage
 
 LEAST = 2_000
 """Old rows that even the smallest update rehearses."""
@@ -23,12 +23,12 @@ class Rehearsal(NamedTuple):
 
 
 def plan_rehearsal(
-    profiles: Profiles, features: int, new: Int[np.ndarray, " new"], lesson: Lesson
+    profiles: Profiles, features: int, new: Int[np.ndarray, " new"], stage: Stage
 ) -> Rehearsal:
     """The rows to train on beside the `new` items."""
-    named, before = lesson.items.categories, lesson.sizes_before
-    rng = np.random.default_rng([lesson.settings.seed, len(lesson.items)])
-    old = lesson.items.labelled[lesson.items.labelled < lesson.known]
+    named, before = stage.items.categories, stage.sizes_before
+    rng = np.random.default_rng([stage.settings.seed, len(stage.items)])
+    old = stage.items.labelled[stage.items.labelled < stage.known]
     length = max(profiles.shares.sum(dtype=float) / max(len(profiles.features), 1), 1)
     old = old[even_sample(named.take(old), ENTRIES / length, rng)]
     first = named.values[named.offsets[old]]
@@ -37,7 +37,7 @@ def plan_rehearsal(
     # Rows of new categories pull against every old row. Others need only a few as a brake.
     strangers = (before[named.values[named.offsets[new]]] == 0).mean()
     count = max(int(len(new) * (0.5 + 20 * strangers)), LEAST)
-    importance = lesson.importance()
+    importance = stage.importance()
     importance[old] *= stands_for[first] ** strangers
     old = rng.permutation(old)
     one_each = old[np.unique(named.values[named.offsets[old]], return_index=True)[1]]

@@ -11,9 +11,9 @@ from jaxtyping import Bool, Int
 from catvec_jax.errors import CatvecError
 from catvec_jax.files.cells import as_code
 from catvec_jax.inference import ranking
-from catvec_jax.members.base import Items
+from catvec_jax.inference.trained import Trained
+from catvec_jax.members.items import Items
 from catvec_jax.members.vectors import VectorModel
-from catvec_jax.model import Model
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.ids import looks_generated
 
@@ -31,7 +31,7 @@ class Replacement(NamedTuple):
     gone: Bool[np.ndarray, " items"]
 
 
-def find_replaced(model: Model, corpus: Corpus) -> Replacement:
+def find_replaced(model: Trained, corpus: Corpus) -> Replacement:
     """A user's id names its item whatever the text. A generated one counts rows from `#1` in
     every file, so it names an item only together with the text that it was made for."""
     items, ids = model.items, corpus.ids.copy()
@@ -87,7 +87,7 @@ def _by_given_id(
     return found
 
 
-def _by_generated_id(model: Model, corpus: Corpus) -> Int[np.ndarray, " rows"]:
+def _by_generated_id(model: Trained, corpus: Corpus) -> Int[np.ndarray, " rows"]:
     items, generated = model.items, np.flatnonzero(model.items.generated)
     numbers = dict(zip(items.ids[generated].tolist(), generated.tolist(), strict=True))
     named = np.array([numbers.get(name, -1) for name in corpus.ids.tolist()])
@@ -113,7 +113,7 @@ def _by_text(items: Items, some: Int[np.ndarray, " some"]) -> dict[int, list[int
 
 
 def _resemble(
-    model: Model, corpus: Corpus, item: Int[np.ndarray, " rows"]
+    model: Trained, corpus: Corpus, item: Int[np.ndarray, " rows"]
 ) -> Bool[np.ndarray, " rows"]:
     """Whether each row has the text of its item from format 1, which kept no hashes.
 

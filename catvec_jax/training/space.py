@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from catvec_jax import core
-from catvec_jax.members.base import unit
+from catvec_jax.members.arrays import unit
 from catvec_jax.members.vectors import VectorModel
 from catvec_jax.text.corpus import Corpus
 

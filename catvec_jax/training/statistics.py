@@ -13,7 +13,7 @@ from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.features import Counts, Features, count_features, with_values
 from catvec_jax.text.spill import Shards
 from catvec_jax.text.threads import in_threads
-from catvec_jax.training.lesson import Lesson
+from catvec_jax.training.stage import Stage
 
 ENTRIES = 8_000_000
 """Shards are random samples, so counts by category stop growing at this many."""
@@ -27,7 +27,7 @@ class ShardCounts:
         self._shards, self.entries = Shards(), 0
         tokens = (corpus.texts(rows).tokens for rows in corpus.shards)
         for kinds in in_threads(partial(count_features, multilingual=multilingual), tokens):
-            self._shards.append(*(a for k, m in kinds for a in (k, m.data, m.indices, m.indptr)))
+            self._shards.append([a for k, m in kinds for a in (k, m.data, m.indices, m.indptr)])
             self.entries += sum(kind.matrix.nnz for kind in kinds)
 
     def __iter__(self) -> Iterator[Sequence[Counts]]:
@@ -39,13 +39,13 @@ class ShardCounts:
             ]
 
 
-def grow_features(old: Features, counts: ShardCounts, corpus: Corpus, lesson: Lesson) -> Features:
+def grow_features(old: Features, counts: ShardCounts, corpus: Corpus, stage: Stage) -> Features:
     """The features with the corpus's new ones, each weighted by how few categories it falls in.
 
     The weight is the IDF times `sqrt(1.15 - H / H0)`. `H0` is the entropy of the categories, and
     `H` that of the texts with the feature, smoothed by two texts' worth of `H0`.
     """
-    features, categories = old.grown(counts, len(corpus)), lesson.categories
+    features, categories = old.grown(counts, len(corpus)), stage.categories
     truth = corpus.category_ids(categories)
     texts = sparse.csr_array((len(categories), len(features)), dtype=np.float32)
 
@@ -77,15 +77,15 @@ class Bayes:
     update adds none, since its rows are trained to beat what the table already holds.
     """
 
-    def __init__(self, features: int, lesson: Lesson) -> None:
-        self._lesson = lesson
-        self._sums = sparse.csr_array((len(lesson.categories), features), dtype=np.float32)
+    def __init__(self, features: int, stage: Stage) -> None:
+        self._stage = stage
+        self._sums = sparse.csr_array((len(stage.categories), features), dtype=np.float32)
 
     def add(self, items: Int[np.ndarray, " rows"], bags: sparse.csr_array) -> None:
         if self._sums.nnz <= ENTRIES:
-            own = self._lesson.items
+            own = self._stage.items
             weights = own.weights[items] / own.weights.mean()
-            size = len(self._lesson.categories)
+            size = len(self._stage.categories)
             self._sums += _membership(own.categories.take(items), weights, size) @ bags
 
     def rows(self, codes: Float[np.ndarray, "categories dim"]) -> Callable[[slice], np.ndarray]:

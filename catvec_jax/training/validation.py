@@ -9,12 +9,12 @@ from jaxtyping import Int
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.inference.calibration import Calibration, HeldOut
 from catvec_jax.inference.ranking import Rule, classifiers
-from catvec_jax.model import Model
+from catvec_jax.inference.trained import Trained
 from catvec_jax.settings import DBOW, Settings
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.split import folds
-from catvec_jax.training.learn import Teacher
-from catvec_jax.training.lesson import Labelled
+from catvec_jax.training.members import train_members
+from catvec_jax.training.stage import Labelled, Stage
 
 log = logging.getLogger(__name__)
 
@@ -27,56 +27,54 @@ REFIT_BELOW = 20_000
 """Fewer rows are trained again, all together. More learn the held-out ones as an update."""
 
 
-def train_validated(teacher: Teacher, empty: Model, corpus: Corpus) -> Model:
+def train_validated(run: Stage) -> Trained:
     """A calibrated model of every row."""
-    sources, rules = _options(teacher.settings)
+    corpus, (encodings, rules) = run.corpus, _options(run.settings)
     alone = 0 if corpus.as_released else _share_alone(corpus.categories)
     # Held-out rows cannot tell when a row that is alone in its category has been learnt.
     epochs = round(ALONE_EPOCHS * alone) if alone > 0.25 and len(corpus) < 10**5 else None
-    splits = [] if alone > MOSTLY_ALONE else plan_folds(corpus, teacher.settings, WANTED)
+    splits = [] if alone > MOSTLY_ALONE else plan_folds(corpus, run.settings, WANTED)
     if not splits:
-        model = teacher.teach(empty, corpus, "all rows", sources[:1], epochs=epochs)[0]
-        return replace(model, rule=rules[0], calibration=_unvalidated(model, teacher.settings))
+        model = train_members(replace(run, encodings=encodings[:1], epochs=epochs))[0]
+        return replace(model, rule=rules[0], calibration=_unvalidated(model, run.settings))
     results, models = [], []
     for number, (rest, held) in enumerate(splits, 1):
-        labelled = held_out_rows(corpus, held, empty)
-        models = teacher.teach(
-            empty, corpus.take(rest), f"fold {number}", sources, labelled, epochs
-        )
+        labelled = held_out_rows(corpus, held, run.model)
+        fold = replace(run, name=f"fold {number}", corpus=corpus.take(rest), held_out=labelled)
+        models = train_members(replace(fold, encodings=encodings, epochs=epochs))
         epochs = settled_epochs(models[0])
         ranked = (model.rankings(labelled.texts, rules) for model in models)
         results.append([HeldOut(ranking, labelled.truth) for some in ranked for ranking in some])
     best, held_out = HeldOut.best(results, smooth=bool(classifiers(models[0].members)))
-    source, rule = divmod(best, len(rules))
+    kind, rule = divmod(best, len(rules))
     if len(splits) == 1 and len(corpus) >= REFIT_BELOW:
-        model = teacher.teach(models[source], corpus.take(splits[0][1]), "update", epochs=2)[0]
+        last = replace(run, name="update", model=models[kind], corpus=corpus.take(held), epochs=2)
     else:
-        model = teacher.teach(empty, corpus, "all rows", (sources[source],), epochs=epochs)[0]
+        last = replace(run, encodings=(encodings[kind],), epochs=epochs)
+    model = train_members(last)[0]
     return replace(model, rule=rules[rule], calibration=Calibration.fit(held_out, model.several))
 
 
-def update_validated(
-    teacher: Teacher, model: Model, corpus: Corpus, fresh: Int[np.ndarray, " fresh"]
-) -> Model:
-    """`model` with the corpus learnt, and its calibration brought up to date.
+def update_validated(run: Stage, fresh: Int[np.ndarray, " fresh"]) -> Trained:
+    """The model with the corpus learnt, and its calibration brought up to date.
 
     `fresh` rows, which it has not seen before, are held out in turn. They join the old held-out
     rows in proportion to their number.
     """
-    old = model.calibration.held_out
+    model, corpus, old = run.model, run.corpus, run.model.calibration.held_out
     share = len(fresh) / (len(corpus) + len(model.items))
     wanted = min(int(share * len(old or ())), WANTED)
-    splits = plan_folds(corpus.take(fresh), teacher.settings, wanted) if wanted >= 20 else []
+    splits = plan_folds(corpus.take(fresh), run.settings, wanted) if wanted >= 20 else []
     parts = []
     for number, (_, held) in enumerate(splits, 1):
         labelled = held_out_rows(corpus, fresh[held], model)
         rest = corpus.take(np.setdiff1d(np.arange(len(corpus)), fresh[held]))
-        partial = teacher.teach(model, rest, f"fold {number}")[0]
+        partial = train_members(replace(run, name=f"fold {number}", corpus=rest))[0]
         parts.append(HeldOut(partial.rankings(labelled.texts, [model.rule])[0], labelled.truth))
-    updated = teacher.teach(model, corpus, "update")[0]
+    updated = train_members(replace(run, name="update"))[0]
     if old is None or not parts:
         return updated
-    new, rng = HeldOut.concatenate(parts), np.random.default_rng(teacher.settings.seed)
+    new, rng = HeldOut.concatenate(parts), np.random.default_rng(run.settings.seed)
     total = min(len(new) / share, len(old) / max(1 - share, 1e-9), MOST)
     samples = (
         part.take(rng.permutation(len(part))[: round(total * weight)])
@@ -92,7 +90,7 @@ def _share_alone(named: Ragged) -> float:
     return 1 - accompanied.sum() / np.count_nonzero(named.lengths) if len(named.values) else 0
 
 
-def _unvalidated(model: Model, settings: Settings) -> Calibration:
+def _unvalidated(model: Trained, settings: Settings) -> Calibration:
     """Fixed, modest confidences, for a model whose rows could not be held out."""
     if settings.validation == 0 or not len(model.items.labelled):
         return Calibration()
@@ -103,7 +101,7 @@ def _unvalidated(model: Model, settings: Settings) -> Calibration:
     return Calibration.modest(cause)
 
 
-def settled_epochs(model: Model) -> int | None:
+def settled_epochs(model: Trained) -> int | None:
     """Where early stopping ended the classifier's training, if there is one."""
     return max((member.epochs for member in classifiers(model.members)), default=None)
 
@@ -126,7 +124,7 @@ def plan_folds(
     return splits
 
 
-def held_out_rows(corpus: Corpus, rows: Int[np.ndarray, " rows"], model: Model) -> Labelled:
+def held_out_rows(corpus: Corpus, rows: Int[np.ndarray, " rows"], model: Trained) -> Labelled:
     """The texts and true categories of at most twice `MOST` of some rows."""
     rows = rows[corpus.categories.lengths[rows] > 0]
     rows = rows[:: -(-len(rows) // (2 * MOST))]

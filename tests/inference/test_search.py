@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from catvec_jax.members import search
-from catvec_jax.members.base import Directions, unit
+from catvec_jax.members.arrays import unit
+from catvec_jax.members.items import Directions
 
 
 @pytest.mark.parametrize(

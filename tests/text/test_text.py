@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from catvec_jax.core import strips
-from catvec_jax.core.ragged import Ragged
+from catvec_jax.core.ragged import Ragged, bag_of_words
 from catvec_jax.text import features, split
 from catvec_jax.text.categories import Categories
 from catvec_jax.text.tokenizer import choose_tokenizer, tokenize
@@ -124,7 +124,7 @@ def test_each_word_is_predicted_once_with_its_whole_window(texts, halo, body):
 
 @given(id_lists, st.integers(1, 6))
 def test_strips_of_a_bag_hold_every_count(texts, width):
-    cut = strips.cut_bags(features.bag_of_words(Ragged.from_lists(texts), 10), width, 10)
+    cut = strips.cut_bags(bag_of_words(Ragged.from_lists(texts), 10), width, 10)
     totals = np.zeros((len(texts), 11))
     np.add.at(totals, (cut.text[:, None], cut.ids), cut.weights)
     assert totals.tolist() == [[text.count(word) for word in range(11)] for text in texts]

@@ -8,9 +8,10 @@ from planted_data import planted
 
 import catvec_jax
 from catvec_jax import Control, core
+from catvec_jax.core import batching
+from catvec_jax.core.batching import Rows
 from catvec_jax.core.ragged import Ragged
-from catvec_jax.training import lanes, text_feed, vector_plan
-from catvec_jax.training.feeds import Rows
+from catvec_jax.training import lanes, vector_plan
 
 TEXTS, LABELS = planted(2400)
 OPTIONS = {"dim": 16, "epochs": 12, "validation": 0, "batch_size": 128, "neighbours": 1}
@@ -20,7 +21,7 @@ OPTIONS = {"dim": 16, "epochs": 12, "validation": 0, "batch_size": 128, "neighbo
 def merges(monkeypatch):
     """Lets a small corpus have two lanes, and 20 blocks an epoch. Lists the rows of each merge."""
     monkeypatch.setattr(vector_plan, "LANE_TOKENS", 0)
-    monkeypatch.setattr(text_feed, "block_steps", lambda slots: 4)
+    monkeypatch.setattr(batching, "block_steps", lambda slots: 4)
     monkeypatch.setattr(lanes, "HEAD", 256)
     rows, merge = [], lanes._merger()
     monkeypatch.setattr(lanes, "_merger", lambda: lambda *a: rows.append(a[-1]) or merge(*a))
@@ -44,7 +45,7 @@ def test_an_epoch_predicts_each_word_once_and_no_step_overflows(model, count):
     texts, entity = Ragged.from_lengths(words, lengths), rng.integers(70, size=300, dtype=np.int32)
     rows = Rows(entity, Ragged.singles(entity % 3), np.ones(300, np.float32))
     config, tree = core.Config(model, "hs", dense_nodes=4), core.huffman(frequencies)
-    feed = text_feed.TextFeed([(np.arange(300), texts)], rows, config, tree, 64, 10**4, lanes=count)
+    feed = batching.TextFeed([(np.arange(300), texts)], rows, config, tree, 64, 10**4, lanes=count)
     tiles, seen, share = core.path_tiles(tree.nodes, 4), Counter(), 0
     for block in feed.blocks(rng):
         share += block.shares.sum()

@@ -13,7 +13,7 @@ from planted_data import planted
 
 import catvec_jax
 from catvec_jax.cli.main import main
-from catvec_jax.training.contexts import thread_pool
+from catvec_jax.training.parallel import thread_pool
 
 TEXTS, LABELS = planted()
 

@@ -1,7 +1,6 @@
 """Implicit categories: the communities of a graph, and their keywords (5.2)."""
 
 import math
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,14 +9,14 @@ from jaxtyping import Int
 
 from catvec_jax.analysis.arrays import presence
 from catvec_jax.analysis.communities.graph import read_graph
-from catvec_jax.analysis.inputs import tokenised
+from catvec_jax.analysis.inputs import TOKENISING, tokenised
 from catvec_jax.analysis.keywords import describe
 from catvec_jax.core.ragged import Ragged, leaders
 from catvec_jax.errors import CatvecError, require_whole
-from catvec_jax.files.columns import Columns, text_columns
+from catvec_jax.files.columns import Columns, split_options
 from catvec_jax.files.records import read_records
-from catvec_jax.model import as_source
-from catvec_jax.settings import Settings
+
+NODES = Columns(category=None, id="id")
 
 
 class Community(NamedTuple):
@@ -50,9 +49,6 @@ def find_communities(
     edges: Any,
     data: Any,
     *,
-    text: str | Sequence[str] = "text",
-    id: str = "id",
-    ids: Iterable[Any] | None = None,
     source: str = "source",
     target: str = "target",
     mutual: bool = False,
@@ -63,8 +59,7 @@ def find_communities(
     balance: bool = False,
     top: int = 20,
     plain: bool = False,
-    tokenizer: str = "auto",
-    seed: int = 0,
+    **options: Any,
 ) -> Communities:
     """Find the communities of a graph by the Leiden method, and give them to the rows.
 
@@ -80,27 +75,27 @@ def find_communities(
         balance: Label as many members of each as the smallest has.
         top: Keywords for each community. They come from all its members.
         plain: See `find_keywords`.
+        options: Those of reading, `tokenizer` and `seed`, as for `train`.
     """
     require_whole(min_size=min_size, sample=sample, top=top)
     if not 0 < resolution < math.inf:
         raise CatvecError(f"resolution is {resolution!r}. Give a number above 0, such as 1.")
-    settings = Settings(tokenizer=tokenizer, seed=seed)
+    reading, settings = split_options(options, (*TOKENISING, "seed"))
     graph = read_graph(edges, source, target, mutual, max_degree)
-    columns = Columns(text_columns(text), category=None, id=id)
-    blocks = list(read_records(as_source(data, None), columns, ids=ids))
+    blocks = list(read_records(data, NODES, labelled=True, **reading))
     if any(records.ids is None for records in blocks):
         raise CatvecError("The texts have no ids. Pass `ids`, with the node of each text.")
     corpus, _ = tokenised(blocks, settings)
     node = graph.find([name for records in blocks for name in records.ids or ()])
 
-    part = graph.partition(resolution, seed)
+    part = graph.partition(resolution, settings.seed)
     linked = (node >= 0) & (graph.degrees[node] > 0)
     members = np.unique(node[linked])
     community, sizes = _by_size(part, members, min_size)
     of_row = np.where(linked, community[node], -1)
 
     most = min(sample or len(members), sizes[-1] if balance else len(members))
-    drawn = np.isin(node, _draw(members, part, most, seed))
+    drawn = np.isin(node, _draw(members, part, most, settings.seed))
     labels = np.where(drawn, of_row, -1)
 
     each = Ragged.singles(corpus.stored).renumber(of_row)

@@ -14,9 +14,9 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from catvec_jax.analysis.documents.lexicon import Lexicon, Words
+from catvec_jax.core.ragged import bag_of_words
 from catvec_jax.errors import require_whole
-from catvec_jax.members.base import unit
-from catvec_jax.text.features import bag_of_words
+from catvec_jax.members.arrays import unit
 
 log = logging.getLogger(__name__)
 

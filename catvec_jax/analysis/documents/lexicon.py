@@ -11,6 +11,7 @@ from jaxtyping import Float, Int
 
 from catvec_jax.core.ragged import Ragged, leaders
 from catvec_jax.errors import CatvecError
+from catvec_jax.files.columns import Columns
 from catvec_jax.files.records import Records, read_records
 from catvec_jax.files.word_vectors import WordVectors
 from catvec_jax.model import Model
@@ -54,9 +55,9 @@ class Lexicon:
     def read(
         self, data: Any, langs: Any, categories: Any = None, labelled: bool = False
     ) -> list[Records]:
-        if self.model:
-            return list(self.model.read(data, categories, langs=langs, labelled=labelled))
-        return list(read_records(data, categories=categories, need_category=labelled))
+        columns = self.model.columns.for_prediction(labelled) if self.model else Columns()
+        given = {"categories": categories, "langs": langs if self.model else None}
+        return list(read_records(data, columns, labelled=labelled, need_category=labelled, **given))
 
     def rows_of(self, blocks: list[Records]) -> Ragged:
         seen = Numbering()

@@ -14,13 +14,11 @@ from sklearn.mixture import GaussianMixture
 from catvec_jax.analysis.documents.centroids import fit_quietly
 from catvec_jax.analysis.documents.lexicon import Lexicon, Words
 from catvec_jax.analysis.documents.pooling import mean_rows
-from catvec_jax.core.ragged import Ragged
+from catvec_jax.core.ragged import Ragged, bag_of_words
 from catvec_jax.errors import CatvecError, not_one_of, require_whole
 from catvec_jax.files.cells import Label
-from catvec_jax.members.base import side_by_side, unit
-from catvec_jax.model import as_source
+from catvec_jax.members.arrays import side_by_side, unit
 from catvec_jax.text.categories import Categories
-from catvec_jax.text.features import bag_of_words
 
 POSTERIORS = ("product", "mean")
 POINTS = 50_000
@@ -117,7 +115,7 @@ class ClassMixtures:
         require_whole(components=components)
         require_whole(0, seed=seed)
         lexicon = Lexicon.of(words, tokenizer)
-        blocks = lexicon.read(as_source(data, categories), langs, categories, labelled=True)
+        blocks = lexicon.read(data, langs, categories, labelled=True)
         given = [row for records in blocks for row in records.categories]
         labels = [label for row in given for label in row]
         if not labels:

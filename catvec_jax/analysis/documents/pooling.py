@@ -9,8 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from catvec_jax.analysis.documents.lexicon import Lexicon, Words
-from catvec_jax.core.ragged import Ragged
-from catvec_jax.text.features import bag_of_words
+from catvec_jax.core.ragged import Ragged, bag_of_words
 
 
 @dataclass(frozen=True)

@@ -46,8 +46,7 @@ def atlas(model: Model) -> dict[str, Any] | None:
 
 def vocabulary(model: Model) -> Vocabulary:
     """The largest of the members' vocabularies."""
-    owned = [member.vocabulary for member in model.members if hasattr(member, "vocabulary")]
-    return max(owned, key=len, default=Vocabulary())
+    return max((member.vocabulary for member in model.members), key=len)
 
 
 def _plane(vectors: Float[np.ndarray, "n dim"]) -> tuple[Float[np.ndarray, "n 2"], float | None]:

@@ -1,6 +1,7 @@
 """How the use of words differs between categories (3.4 and 6)."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -10,15 +11,14 @@ from scipy import sparse
 
 from catvec_jax.analysis.arrays import presence
 from catvec_jax.analysis.communities.graph import Graph, read_graph
-from catvec_jax.analysis.inputs import labelled
+from catvec_jax.analysis.inputs import TOKENISING, labelled
 from catvec_jax.analysis.usage import samples
 from catvec_jax.analysis.usage.copies import Profile, SkipGram
 from catvec_jax.analysis.usage.results import Ambiguity, Pair, Sense, Usage
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.errors import CatvecError, require_whole
 from catvec_jax.files.cells import Label
-from catvec_jax.files.columns import Columns, text_columns
-from catvec_jax.settings import Settings
+from catvec_jax.files.columns import split_options
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.training.control import Control
 
@@ -39,25 +39,18 @@ def word_usage(
     source: str = "source",
     target: str = "target",
     mutual: bool = False,
-    text: str | Sequence[str] = "text",
-    category: str = "category",
-    id: str | None = None,
-    entity: str | None = None,
-    category_separator: str | None = None,
-    ids: Iterable[Any] | None = None,
-    entities: Iterable[Any] | None = None,
-    tokenizer: str = "auto",
     dim: int = 100,
     window: int = 5,
     epochs: int = 3,
     full_copies: bool = False,
-    seed: int = 0,
     control: Control | None = None,
+    **options: Any,
 ) -> Usage:
     """Find the words whose meaning depends on the category, and how alike categories write.
 
     Skip-gram is trained on everything, and then a copy on each half of each category's sample.
-    The two halves are the control: they differ by noise alone. The data is as for `train`.
+    The two halves are the control: they differ by noise alone. The data, the options of reading,
+    `tokenizer` and `seed` are as for `train`.
 
     Args:
         only: The categories to compare. By default, the largest `max_categories`.
@@ -74,21 +67,19 @@ def word_usage(
     require_whole(top=top, min_count=min_count)
     require_whole(2, max_categories=max_categories)
     require_whole(samples.LEAST, size=size)
-    settings = Settings(
-        dim=dim, window=window, epochs=epochs, subsample=1e-3, seed=seed, tokenizer=tokenizer
+    reading, settings = split_options({"categories": categories} | options, (*TOKENISING, "seed"))
+    settings = replace(
+        settings, model="skipgram", dim=dim, window=window, epochs=epochs, subsample=1e-3
     )
     graph = None if edges is None else read_graph(edges, source, target, mutual)
-    columns = Columns(
-        text_columns(text), category, id, entity, category_separator=category_separator
-    )
-    corpus, tree = labelled(data, categories, columns, settings, ids=ids, entities=entities)
+    corpus, tree = labelled(data, reading, settings)
     members = samples.shares(corpus, presence(corpus.category_ids(tree), len(tree)).tocsc())
     chosen, size = samples.choose(tree, members.sum(0), only, size, max_categories)
     labels, members = [tree.labels[index] for index in chosen], members[:, chosen]
     min_count = min_count or int(np.clip(size // 3000, 10, 100))
     net = None if graph is None else _sim_net(graph, corpus, members)
 
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(settings.seed)
     shared = SkipGram.pretrain(corpus, settings, control or Control(), rng)
     shared = shared if full_copies else shared.with_fixed_outputs()
     profiles = [

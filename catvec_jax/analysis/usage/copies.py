@@ -12,20 +12,21 @@ from scipy import sparse
 
 from catvec_jax import core
 from catvec_jax.analysis.arrays import strongest
+from catvec_jax.core.batching import Rows, TextFeed
 from catvec_jax.core.ragged import Ragged, leaders
 from catvec_jax.errors import CatvecError
-from catvec_jax.members.base import unit
+from catvec_jax.members.arrays import unit
 from catvec_jax.settings import Settings
 from catvec_jax.text.corpus import Corpus
+from catvec_jax.text.spill import Shards
 from catvec_jax.text.vocabulary import Vocabulary
 from catvec_jax.training import devices
 from catvec_jax.training.control import Control
-from catvec_jax.training.feeds import Rows
-from catvec_jax.training.job import Job, Shape, Stage, named_optimizer, state_shapes
 from catvec_jax.training.loop import fit
-from catvec_jax.training.text_feed import TextFeed
+from catvec_jax.training.stage import Stage
+from catvec_jax.training.state import choose_optimizer, host_tables, start_state, state_shapes
 
-RATE = 1.0
+RATES = {"row-adagrad": 1.0}
 SEEN = 5
 """A rarer word gets no vector."""
 PRETRAINING = 20_000_000
@@ -50,11 +51,12 @@ class Profile(NamedTuple):
 class SkipGram:
     vocabulary: Vocabulary
     word_ids: Int[np.ndarray, " corpus_words"]
-    shape: Shape
+    config: core.Config
+    sizes: core.Sizes
     slots: int
-    settings: Settings
-    control: Control
+    stage: Stage
     tables: Mapping[str, Float[np.ndarray, "capacity dim"]]
+    frozen: tuple[str, ...] = ()
 
     @classmethod
     def pretrain(
@@ -78,11 +80,12 @@ class SkipGram:
             shared=(slots // 128, 16),
         )
         sizes = core.Sizes(devices.capacity(len(vocabulary), None))
-        shape = Shape(config, sizes, named_optimizer("row-adagrad", RATE))
+        shapes = state_shapes(config, sizes, choose_optimizer(settings, RATES))
         what = f"The {len(vocabulary):,} words at {settings.dim} dimensions"
-        devices.require_memory(4 * devices.size_of(state_shapes(shape)), None, what)
+        devices.require_memory(4 * devices.size_of(shapes), None, what)
         ids = vocabulary.ids(corpus.words)
-        blank = cls(vocabulary, ids, shape, slots, settings, control, {})
+        stage = Stage(sample, settings, replace(control, checkpoints=None, shard=False))
+        blank = cls(vocabulary, ids, config, sizes, slots, stage, {})
         shards = ((rows, sample.word_ids(rows).renumber(ids)) for rows in sample.shards)
         epochs = int(np.clip(round(1e7 / tokens), 2, 8))
         tables = blank._train(shards, len(sample), vocabulary.counts, epochs, "everything", 0)
@@ -97,15 +100,17 @@ class SkipGram:
         if not len(words):
             none = np.zeros((2, 0, min(NEIGHBOURS, size - 1)), np.int32)
             return Profile(
-                words, words, np.zeros((2, 0, self.settings.dim)), none, Ragged.from_lists([])
+                words, words, np.zeros((2, 0, self.stage.settings.dim)), none, Ragged.from_lists([])
             )
         inputs, neighbours, strengths = [], [], []
-        start = self._forgetting(words) if self.shape.frozen else self
-        first, second = (_met(sample, words, size, self.settings.window) for sample in samples)
+        start = self._forgetting(words) if self.frozen else self
+        first, second = (
+            _met(sample, words, size, self.stage.settings.window) for sample in samples
+        )
         met = ((first + second) > 1).tocoo()
         for half, sample in enumerate(samples):
             shards = [(np.arange(len(sample)), sample)]
-            epochs, stage = self.settings.epochs or 1, f"{name}, half {half + 1}"
+            epochs, stage = self.stage.settings.epochs or 1, f"{name}, half {half + 1}"
             tables = start._train(shards, len(sample), seen[half], epochs, stage, seed + half)
             table = tables["word"][:size]
             inputs.append(table[words])
@@ -123,7 +128,7 @@ class SkipGram:
 
     def with_fixed_outputs(self) -> SkipGram:
         """Copies then share one space, in which each learns its frequent words anew."""
-        return replace(self, shape=self.shape._replace(frozen=("output",)))
+        return replace(self, frozen=("output",))
 
     def _forgetting(self, words: Int[np.ndarray, " frequent"]) -> SkipGram:
         """With these words at the average vector.
@@ -141,19 +146,30 @@ class SkipGram:
         texts: int,
         counts: Int[np.ndarray, " words"],
         epochs: int,
-        stage: str,
+        name: str,
         seed: int,
     ) -> dict[str, np.ndarray]:
         """Go on from `tables`, with the rate and the optimiser's state reset."""
         nothing = np.zeros(texts, np.int32)
         rows = Rows(nothing, Ragged.from_lengths(nothing[:0], nothing), np.ones(texts, np.float32))
-        feed = TextFeed(shards, rows, self.shape.config, None, self.slots, epochs)
-        padded = np.pad(counts, (0, self.shape.sizes.words - len(counts)))
-        noise = core.make_noise(padded, self.settings.subsample)
-        seed = (self.settings.seed + seed) % 2**31
-        job = Job("skipgram-neg", self.shape, feed, noise, epochs, seed, start=self.tables)
-        control = replace(self.control, checkpoints=None)
-        return fit(job, Stage(stage, "usage", control, None), 0).tables
+        feed = TextFeed(shards, rows, self.config, None, self.slots, epochs, store=Shards())
+        padded = np.pad(counts, (0, self.sizes.words - len(counts)))
+        noise = core.make_noise(padded, self.stage.settings.subsample)
+        settings = replace(self.stage.settings, seed=(self.stage.settings.seed + seed) % 2**31)
+        optimizer, stage = (
+            choose_optimizer(settings, RATES),
+            replace(self.stage, name=name, settings=settings),
+        )
+        state = start_state(
+            self.config,
+            self.sizes,
+            optimizer,
+            settings.seed,
+            stage.mesh,
+            self.tables,
+            frozen=self.frozen,
+        )
+        return host_tables(fit(state, stage, 0, feed, noise, optimizer, epochs)[0])
 
 
 def _met(

@@ -1,16 +1,16 @@
-"""What the kinds of member share."""
+"""What a model remembers of its training rows."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Int8, UInt32
-from scipy import sparse
 
 from catvec_jax.core.ragged import Ragged
+from catvec_jax.members.arrays import inverse_lengths
 
 _BLOCK = 16_384
 
@@ -102,7 +102,7 @@ class Directions:
                 part, place = block.astype(np.float32), slice(start, start + len(block))
                 part *= 127 / np.maximum(np.abs(part).max(1, keepdims=True), 1e-30)
                 np.rint(part, out=part)
-                codes[place], scales[place], start = part, _inverse_lengths(part), place.stop
+                codes[place], scales[place], start = part, inverse_lengths(part), place.stop
         return Directions(codes, scales)
 
     def take(self, rows: Int[np.ndarray, " rows"]) -> Directions:
@@ -112,28 +112,3 @@ class Directions:
         vectors = self.codes.take(rows, axis=0).astype(np.float32)
         vectors *= self.scales[rows, None]
         return vectors
-
-
-def unit(vectors: Float[np.ndarray, "rows dim"]) -> Float[np.ndarray, "rows dim"]:
-    """Unit vectors. A zero vector stays zero."""
-    vectors = vectors.astype(np.float32, copy=False)
-    return vectors * _inverse_lengths(vectors)[:, None]
-
-
-def side_by_side(parts: Sequence[Float[np.ndarray, "rows _dim"]]) -> Float[np.ndarray, "rows dim"]:
-    """The joint vector of several members' unit vectors (3.3.4)."""
-    return parts[0] if len(parts) == 1 else unit(np.hstack(parts))
-
-
-def weighted_rows(
-    weights: sparse.csr_array,
-    table: Float[np.ndarray, "rows dim"],
-    ids: Int[np.ndarray, " columns"],
-) -> Float[np.ndarray, "texts dim"]:
-    """`weights @ table[ids]`, widening only the rows that are needed from half precision."""
-    return weights @ table.take(ids, axis=0).astype(np.float32)
-
-
-def _inverse_lengths(vectors: Float[np.ndarray, "rows dim"]) -> Float[np.ndarray, " rows"]:
-    lengths = np.sqrt(np.einsum("rd,rd->r", vectors, vectors))
-    return np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)

@@ -1,0 +1,132 @@
+"""The record of a trained model: what training makes, storage keeps and inference reads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from catvec_jax.errors import CatvecError
+from catvec_jax.files.columns import Columns
+from catvec_jax.files.records import Records, read_records
+from catvec_jax.inference import ranking
+from catvec_jax.inference.calibration import Calibration
+from catvec_jax.inference.ranking import Ranking, Rule
+from catvec_jax.inference.twins import with_twins
+from catvec_jax.members.items import Items
+from catvec_jax.members.protocol import Member
+from catvec_jax.text.categories import Categories, Label
+from catvec_jax.text.reader import Reader, Texts
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What the latest `train` or `update` did."""
+
+    rows: int = 0
+    """That were used, with or without a category."""
+    skipped: int = 0
+    reasons: dict[str, int] = field(default_factory=dict)
+    uncategorised: int = 0
+    replaced: int = 0
+    """Old rows whose id came again."""
+    categories: int = 0
+    new_categories: list[list[Label | None]] = field(default_factory=list)
+    """Each that an update brought, and the older one that is spelt much like it, if any."""
+    tokens: int = 0
+    validation_accuracy: float | None = None
+    seconds: float = field(default=0.0, metadata={"saved": False})
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Trained:
+    """Members that were trained on the same rows. `Model` adds the methods that users call."""
+
+    members: list[Member] = field(default_factory=list)
+    categories: Categories = field(default_factory=Categories)
+    reader: Reader = field(default_factory=Reader)
+    columns: Columns = field(default_factory=Columns)
+    options: dict[str, Any] = field(default_factory=dict)
+    """The `Settings` that `update` goes on with."""
+    items: Items = field(default_factory=Items)
+    rule: Rule = field(default_factory=Rule)
+    calibration: Calibration = field(default_factory=Calibration)
+    history: list[list[float]] = field(default_factory=list)
+    """Each member's loss in each epoch."""
+    summary: Summary = field(default_factory=Summary)
+    rows_read: int = 0
+    optimizer: Any = field(default=None, metadata={"saved": False})
+    """The user's own optax transformation, if it was trained with one."""
+    origin: Any = field(default=None, metadata={"saved": False})
+    """Which saved model this one descends from, so that saving cannot undo another's update."""
+
+    def __repr__(self) -> str:
+        names = " + ".join(member.name for member in self.members)
+        return f"Model({names}, {len(self.items):,} items, {len(self.categories):,} categories)"
+
+    def fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @cached_property
+    def several(self) -> bool:
+        """Whether rows may have more than one category."""
+        return bool((self.items.categories.lengths > 1).any())
+
+    @property
+    def dim(self) -> int:
+        """The length of the vectors from `embed`."""
+        return sum(member.dim for member in ranking.spatial(self.members) or self.members)
+
+    def read(self, data: Any, labelled: bool = False, **options: Any) -> Iterator[Records]:
+        """Blocks of rows, read by the columns that prediction needs."""
+        columns = self.columns.for_prediction(labelled)
+        return read_records(data, columns, labelled=labelled, need_category=labelled, **options)
+
+    def embed_blocks(self, blocks: Iterable[Records]) -> Iterator[Float[np.ndarray, "_texts dim"]]:
+        return (ranking.embed(self.members, self.reader.texts(records)) for records in blocks)
+
+    def chances(
+        self, texts: Texts, top: int = 1
+    ) -> tuple[Int[np.ndarray, "texts n"], Float[np.ndarray, "texts n"]]:
+        """Each text's leading categories, `top` of them at least, and the chance of each."""
+        # A chance must not depend on `top`, so past the usual candidates all are ranked.
+        ranked = self.rank(texts, 1 if top <= self.items.candidates else len(self.categories))
+        chances = self.calibration.probabilities(ranked, self.items.candidates)
+        ids, chances = with_twins(ranked.ids, chances, texts.tokens, self.items)
+        width = max(top, self.items.candidates)
+        return ids[:, :width], chances[:, :width]
+
+    def rank(self, texts: Texts, top: int = 1) -> Ranking:
+        return self.rankings(texts, [self.rule], top)[0]
+
+    def rankings(self, texts: Texts, rules: Sequence[Rule], top: int = 1) -> list[Ranking]:
+        if not len(self.items.labelled):
+            raise CatvecError(
+                "This model was trained without categories, so it has none to predict. "
+                "Use `embed` or `similar`, or train on rows with categories."
+            )
+        return ranking.rank(self.members, self.items, self.categories.counts > 0, texts, rules, top)
+
+    def with_items(self, rows: Int[np.ndarray, " rows"]) -> Self:
+        """The model with only these items, in this order."""
+        members = [member.with_items(rows) for member in self.members]
+        return replace(self, members=members, items=self.items.take(rows))
+
+    def without_empty_categories(self) -> Self:
+        kept = np.flatnonzero(self.categories.counts)
+        if len(kept) == len(self.categories):
+            return self
+        number = np.full(len(self.categories), -1, np.int32)
+        number[kept] = np.arange(len(kept))
+        held_out = self.calibration.held_out
+        return replace(
+            self,
+            members=[member.with_categories(kept) for member in self.members],
+            categories=self.categories.take(kept),
+            items=replace(self.items, categories=self.items.categories.renumber(number)),
+            calibration=replace(self.calibration, held_out=held_out and held_out.renumber(number)),
+        )

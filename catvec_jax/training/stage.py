@@ -1,0 +1,105 @@
+"""One pass of training, and what follows from its rows."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import Float, Int
+
+from catvec_jax.core.ragged import Ragged
+from catvec_jax.inference.trained import Trained
+from catvec_jax.members.forks import require_jax
+from catvec_jax.members.items import Items
+from catvec_jax.settings import Settings
+from catvec_jax.text.categories import Categories
+from catvec_jax.text.corpus import Corpus
+from catvec_jax.text.reader import Texts
+from catvec_jax.text.vocabulary import WordCounts
+from catvec_jax.training import devices
+from catvec_jax.training.control import Control
+
+
+class Labelled(NamedTuple):
+    texts: Texts
+    truth: Ragged
+
+
+@dataclass(frozen=True, repr=False)
+class Stage:
+    """A model, which may have no members yet, and the rows that it is to learn.
+
+    A run makes one, and each of its passes is a copy with another name and other rows.
+    """
+
+    corpus: Corpus
+    settings: Settings
+    control: Control
+    model: Trained = field(default_factory=Trained)
+    identity: str = ""
+    """Stands for the run's data and settings, so that no other run's checkpoint is resumed."""
+    name: str = "all rows"
+    held_out: Labelled | None = None
+    """Rows for early stopping."""
+    epochs: int | None = None
+    """The classifier's, where an earlier fold has settled them."""
+    encodings: tuple[bool, ...] = (True,)
+    """Which item vectors are wanted: encoded as new texts are, taken from training, or both."""
+
+    def __post_init__(self) -> None:
+        require_jax("Training")
+
+    @cached_property
+    def items(self) -> Items:
+        """The model's items, then the corpus's rows."""
+        rows, named = self.corpus, self.corpus.category_ids(self.model.categories)
+        new = Items(
+            rows.ids, rows.entity_of_rows(), named, rows.weights, rows.generated, rows.hashes
+        )
+        return self.model.items.then(new)
+
+    @cached_property
+    def categories(self) -> Categories:
+        return self.model.categories.counted(self.items.categories.values)
+
+    @property
+    def known(self) -> int:
+        """How many items are old."""
+        return len(self.model.items)
+
+    @property
+    def sizes_before(self) -> Int[np.ndarray, " categories"]:
+        """How many old items each category has."""
+        return np.bincount(self.model.items.categories.values, minlength=len(self.categories))
+
+    @cached_property
+    def words(self) -> WordCounts:
+        """`--min-count 1` asks for every word by name, even one that a single row has."""
+        seen = self.corpus.word_counts()
+        return seen._replace(public=seen.counts > 0) if self.settings.min_count == 1 else seen
+
+    @property
+    def min_count(self) -> int:
+        """Words seen once help to find near-duplicates, and are kept while there is room."""
+        room = 20_000 if self.beside_classifier else 250_000
+        return self.settings.min_count or (1 if np.count_nonzero(self.words.counts) <= room else 2)
+
+    @property
+    def beside_classifier(self) -> bool:
+        """Then the vectors only break ties, and get less time and space."""
+        return any(recipe.name == "classifier" for recipe in self.settings.recipes)
+
+    @property
+    def mesh(self) -> Mesh | None:
+        return devices.make_mesh(self.control.shard)
+
+    def importance(self) -> Float[np.ndarray, " items"]:
+        """Each item's weight in the loss, with a mean of 1."""
+        weights, named = self.items.weights.astype(np.float64), self.items.categories
+        if self.settings.balance and len(named.values):
+            totals = np.bincount(named.values, weights[named.rows], len(self.categories))
+            shares = totals.sum() / np.count_nonzero(totals) / totals[named.values]
+            mean = np.bincount(named.rows, shares, len(named)) / np.maximum(named.lengths, 1)
+            weights = weights * np.where(named.lengths > 0, mean, 1)
+        return (weights / weights.mean()).astype(np.float32)

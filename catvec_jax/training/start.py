@@ -1,0 +1,120 @@
+"""Training a model from nothing."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from catvec_jax.errors import CatvecError, not_one_of
+from catvec_jax.files.columns import Columns, split_options
+from catvec_jax.files.records import Records, read_records
+from catvec_jax.files.word_vectors import WordVectors
+from catvec_jax.inference.trained import Summary, Trained
+from catvec_jax.settings import DBOW, Custom, Outside, Settings
+from catvec_jax.text.categories import Categories
+from catvec_jax.text.corpus import Corpus
+from catvec_jax.text.correspondence import lang_key, read_links
+from catvec_jax.text.ingest import read_corpus
+from catvec_jax.text.reader import Reader
+from catvec_jax.training import checkpoint
+from catvec_jax.training.control import Control
+from catvec_jax.training.stage import Stage
+from catvec_jax.training.validation import train_validated
+
+
+def train(data: Any, options: dict[str, Any], control: Control) -> Trained:
+    """See `catvec_jax.train`."""
+    began, run = time.perf_counter(), prepare(data, options, control)
+    return summarised(train_validated(run), run.corpus, began)
+
+
+def prepare(data: Any, options: dict[str, Any], control: Control) -> Stage:
+    """The tokenised rows, and a model that has their categories and no members."""
+    if isinstance(vectors := options.get("word_vectors"), str | PathLike):
+        vectors = WordVectors.load(Path(vectors))
+    if vectors is not None:
+        options = {"dim": vectors.vectors.shape[1]} | options | {"word_vectors": vectors}
+    reading, settings = split_options(options)
+    _check_pretrained(settings)
+    need = any(recipe.name.startswith(("classifier", "cv-")) for recipe in settings.recipes)
+    blocks = read_records(data, labelled=True, need_category=need, **reading)
+    corpus = _tokenised(blocks, settings, control)
+    if need and not len(corpus.categories.values):
+        raise CatvecError(
+            f"None of the {len(corpus):,} rows with a text has a category. Check the category "
+            "column, or train a model that needs none, such as ev-dbow-neg or skipgram-neg."
+        )
+    model = Trained(
+        categories=Categories(separator=settings.level_separator).grown(corpus.labels),
+        reader=corpus.reader,
+        columns=Columns().named(reading),
+        options=settings.saved(),
+        optimizer=None if isinstance(settings.optimizer, str) else settings.optimizer,
+    )
+    return Stage(corpus, settings, control, model, checkpoint.identity(corpus, model, settings))
+
+
+def _tokenised(blocks: Iterable[Records], settings: Settings, control: Control) -> Corpus:
+    links = () if settings.correspondence is None else tuple(read_links(settings.correspondence))
+    encoders = {one.name: one.encode for one in settings.recipes if isinstance(one, Outside)}
+    reader, released = (
+        Reader(settings.tokenizer, links=links, encoders=encoders),
+        checkpoint.from_first_release(control),
+    )
+    corpus = read_corpus(
+        blocks,
+        replace(reader, edition=1) if released else reader,
+        Categories(separator=settings.level_separator),
+        as_released=released,
+        on_rows=lambda rows: control.on_progress("reading", rows, None),
+    )
+    for lang, _, _ in links:
+        if corpus.reader.langs is None:
+            raise CatvecError(
+                "A correspondence table needs each row's language. Name it with --lang."
+            )
+        if lang_key(lang) not in corpus.reader.langs:
+            problem = not_one_of("language", lang, corpus.reader.langs)
+            raise CatvecError(f"The correspondence table does not fit the data. {problem}")
+    return corpus
+
+
+def _check_pretrained(settings: Settings) -> None:
+    if (vectors := settings.word_vectors) is None:
+        if settings.freeze_words:
+            raise CatvecError("There are no pretrained words to freeze. Give --word-vectors too.")
+        return
+    if (dim := vectors.vectors.shape[1]) != settings.dim:
+        raise CatvecError(
+            f"The word vectors have {dim} dimensions, not {settings.dim}. Leave out --dim."
+        )
+    own = [one for one in settings.recipes if isinstance(one, Custom) and one.model != "classifier"]
+    unfit = [
+        one
+        for one in own
+        if one.model in DBOW and (one.output == "hs" or settings.pooling == "concat")
+    ]
+    if unfit or not own:
+        raise CatvecError(
+            f"{(unfit or settings.recipes)[0].name} has no table that word vectors could start. "
+            "Use a model such as cv-dbow-neg or cv-dm-neg."
+        )
+
+
+def summarised(model: Trained, corpus: Corpus, began: float) -> Trained:
+    model = model.without_empty_categories()
+    held_out = model.calibration.held_out
+    summary = Summary(
+        rows=len(corpus),
+        skipped=sum(corpus.skipped.values()),
+        reasons=dict(corpus.skipped),
+        uncategorised=int((corpus.categories.lengths == 0).sum()),
+        categories=len(model.categories),
+        tokens=int(corpus.lengths.sum()),
+        validation_accuracy=held_out.accuracy if held_out else None,
+        seconds=time.perf_counter() - began,
+    )
+    rows_read = model.rows_read + len(corpus) + summary.skipped
+    return replace(model, summary=summary, rows_read=rows_read)

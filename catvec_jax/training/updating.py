@@ -1,0 +1,96 @@
+"""Teaching a trained model more rows."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int
+from scipy import sparse
+
+from catvec_jax.errors import CatvecError
+from catvec_jax.files.records import Records
+from catvec_jax.inference.ranking import classifiers
+from catvec_jax.inference.trained import Trained
+from catvec_jax.members.classifier import Classifier
+from catvec_jax.members.vectors import OutsideVectors
+from catvec_jax.settings import Custom, Outside, Settings
+from catvec_jax.text.corpus import Corpus
+from catvec_jax.text.ingest import read_corpus
+from catvec_jax.training import checkpoint
+from catvec_jax.training.control import Control
+from catvec_jax.training.lookalikes import lookalikes
+from catvec_jax.training.replacing import find_replaced
+from catvec_jax.training.stage import Stage
+from catvec_jax.training.start import summarised
+from catvec_jax.training.validation import update_validated
+
+
+def update(model: Trained, blocks: Iterable[Records], control: Control, optimizer: Any) -> Trained:
+    """See `Model.update`."""
+    began, model = time.perf_counter(), _with_optimizer(model, optimizer)
+    corpus = read_corpus(
+        blocks,
+        model.reader,
+        model.categories,
+        settled=True,
+        first_row=model.rows_read,
+        as_released=checkpoint.from_first_release(control),
+        on_rows=lambda rows: control.on_progress("reading", rows, None),
+    )
+    corpus, item, gone = find_replaced(model, corpus)
+    known = [
+        label
+        for label, rows in zip(model.categories.labels, model.categories.counts, strict=True)
+        if rows
+    ]
+    model = replace(model, reader=corpus.reader, categories=model.categories.grown(corpus.labels))
+    if gone.any():
+        model = _unfiled(model, corpus, item).with_items(np.flatnonzero(~gone))
+    # With no old row left, a classifier starts from nothing, and every row is new to it.
+    fresh = (item < 0) | (gone.all() and bool(classifiers(model.members)))
+    options = model.options | ({} if model.optimizer is None else {"optimizer": model.optimizer})
+    settings = Settings(model=[_recipe(model, member) for member in model.members], **options)
+    run = Stage(corpus, settings, control, model, checkpoint.identity(corpus, model, settings))
+    updated = summarised(update_validated(run, np.flatnonzero(fresh)), corpus, began)
+    new = sorted(set(updated.categories.labels) - set(known), key=str)
+    pairs = list(map(list, zip(new, lookalikes(new, known), strict=True)))
+    summary = replace(updated.summary, replaced=int(gone.sum()), new_categories=pairs)
+    return replace(updated, summary=summary)
+
+
+def _with_optimizer(model: Trained, optimizer: Any) -> Trained:
+    """A model's options name its optimiser, unless that was the user's own, which is code."""
+    if isinstance(optimizer, str):
+        return replace(model, options=model.options | {"optimizer": optimizer}, optimizer=None)
+    if optimizer is not None:
+        options = {name: value for name, value in model.options.items() if name != "optimizer"}
+        return replace(model, options=options | {"rate": None}, optimizer=optimizer)
+    if "optimizer" not in model.options and model.optimizer is None:
+        raise CatvecError(
+            "This model was trained with your own optimiser, which a model does not store. Update "
+            "it in Python, with that one or a name: model.update(data, optimizer=...)."
+        )
+    return model
+
+
+def _unfiled(model: Trained, corpus: Corpus, item: Int[np.ndarray, " rows"]) -> Trained:
+    """Take the rows that move out of their old categories' profiles, or rehearsal would undo it."""
+    rows, size = np.flatnonzero(item >= 0), len(model.categories)
+    old = model.items.categories.take(item[rows])
+    stay = old.matrix(size).multiply(corpus.category_ids(model.categories).take(rows).matrix(size))
+    moved = np.flatnonzero(np.diff(stay.indptr) < old.lengths)
+    members, moving = list(model.members), corpus.take(rows[moved])
+    for number, member in enumerate(members):
+        if isinstance(member, Classifier) and len(moved):
+            bags = sparse.vstack([member.bags(moving.texts(some)) for some in moving.runs()])
+            profiles = member.profiles.without_rows(bags, old.take(moved), model.categories.counts)
+            members[number] = replace(member, profiles=profiles)
+    return replace(model, members=members)
+
+
+def _recipe(model: Trained, member: Any) -> Custom | Outside | str:
+    if isinstance(member, OutsideVectors):
+        return Outside(member.name, model.reader.encoders[member.name])
+    return "classifier" if classifiers([member]) else member.recipe
