@@ -28,7 +28,7 @@ Text = str | tuple[str, ...]
 _FLOAT_CODE = re.compile(r"-?(?:0|[1-9][0-9]*)\.0")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _INDICATOR = re.compile(r"-?[01]|[01]\.\d+|\d(?:\.\d+)?e-\d+|true|false", re.IGNORECASE)
-_TINY = re.compile(r"^[^eE]*[1-9]")
+_NOT_ZERO = re.compile(r"^[^eE]*[1-9]")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
@@ -149,7 +149,7 @@ def categories(cells: list[Any], separator: str | None, place: Place) -> list[tu
 
 
 def _with_lists(cells: list[Any]) -> list[Any]:
-    """Also finds a whole column of lists that are still text, as after `pandas.read_csv`."""
+    """`cells` with lists as lists, even if all are plain strings, as after `pandas.read_csv`."""
     found = []
     for cell in map(_plain, cells):
         items = lists.parse(cell) if isinstance(cell, str) else None
@@ -163,9 +163,10 @@ def _labels_of_rows(
     cells: list[Any], separator: str | None, place: Place
 ) -> list[tuple[Label, ...]]:
     kinds = set(map(type, cells))
-    if bool not in kinds:  # as a key, True is 1
+    if bool not in kinds:  # a dict would take True for 1
         keys = [tuple(c) if type(c) is list else c for c in cells] if list in kinds else cells
-        with suppress(TypeError, CatvecError):  # row by row, the error gets its place
+        # Each distinct cell is read once. If one fails, the loop below finds its row.
+        with suppress(TypeError, CatvecError):
             meaning = {key: _labels(key, separator, place, 0) for key in set(keys)}
             return list(map(meaning.__getitem__, keys))
     return [_labels(cell, separator, place, i) for i, cell in enumerate(cells)]
@@ -212,7 +213,7 @@ def _is_indicator_row(row: tuple[Label, ...]) -> bool:
 
 
 def one_hot_error(what: str) -> CatvecError:
-    """The error for categories that are given as a place for each, not by name."""
+    """The error for categories that are given as zeros and ones, not by name."""
     return CatvecError(
         f"{what}, which is one-hot (indicator) form. Give each row its categories themselves, "
         'such as ["kitchen", "sale"] or [1, 3]. MultiLabelBinarizer.inverse_transform does that.'
@@ -254,8 +255,8 @@ def weights(cells: list[Any], place: Place) -> list[float]:
         numbers = [_weight(cell, place, i) for i, cell in enumerate(cells)]
     least, most = limits.MIN_WEIGHT, limits.MAX_WEIGHT
     for i, number in enumerate(numbers):
-        # As a float, 1e-400 is 0.
-        if not (least <= number <= most or (number == 0 and not _TINY.search(str(cells[i])))):
+        # As a float, 1e-400 is 0, so a zero is checked against the cell's own digits.
+        if not (least <= number <= most or (number == 0 and not _NOT_ZERO.search(str(cells[i])))):
             raise CatvecError(
                 f"{place(i)}: the weight {str(cells[i])[:80]!r} is not 0 or a number from "
                 f"{least:g} to {most:g}. Give every row a weight such as 1 or 0.5."

@@ -13,10 +13,12 @@ from catvec_jax.errors import CatvecError, not_one_of
 from catvec_jax.files import limits
 from catvec_jax.files.formats import streams
 from catvec_jax.files.formats.delimited import read_delimited
+from catvec_jax.files.formats.feeds import read_feed
 from catvec_jax.files.formats.frames import is_frame, read_frame
+from catvec_jax.files.formats.json_rows import from_dicts, read_json, read_json_lines, unwrapped
 from catvec_jax.files.formats.labelled import LABEL, read_category2vec, read_fasttext
-from catvec_jax.files.formats.objects import from_dicts, read_json, read_json_lines, unwrapped
 from catvec_jax.files.formats.parquet import read_parquet
+from catvec_jax.files.formats.workbook import read_workbook
 from catvec_jax.files.table import Table
 from catvec_jax.files.temporary import naming_full_folder, scratch_file
 
@@ -93,22 +95,24 @@ def _read_file(
             if format in ("parquet", "xlsx"):
                 if not _can_rewind(stream, head):
                     stream = stack.enter_context(scratch_file())
-                    for piece in pieces:
-                        with naming_full_folder():
-                            stream.write(piece)
-                            stream.flush()
+                    _copy(pieces, stream)
                 stream.seek(0)
                 if format == "parquet":
                     yield from read_parquet(stream, name)
                 else:
-                    from catvec_jax.files.formats.workbook import read_workbook
-
                     yield from read_workbook(stream, name, wanted)
             else:
                 yield from _read_text(streams.decode(pieces, name, encoding), name, wanted, format)
     except OSError as error:
         remedy = "Name the files in it" if path.is_dir() else "Check the name"
         raise CatvecError(f"Cannot read {name}: {error.strerror or error}. {remedy}.") from error
+
+
+def _copy(pieces: Iterable[bytes], file: IO[bytes]) -> None:
+    for piece in pieces:
+        with naming_full_folder():
+            file.write(piece)
+            file.flush()
 
 
 def _binary_format(head: bytes) -> str | None:
@@ -139,8 +143,6 @@ def _read_text(
         case "json":
             return unwrapped(read_json(texts, name), wanted)
         case "xml":
-            from catvec_jax.files.formats.feeds import read_feed
-
             return read_feed(texts, name, wanted)
         case "fasttext":
             return read_fasttext(texts, name)

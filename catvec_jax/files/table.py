@@ -45,13 +45,13 @@ class Table:
     arrays: dict[str, Any] = field(default_factory=dict)
     """For each column from Parquet, its Arrow array, which Parquet output takes as it is."""
     unread: frozenset[str] = frozenset()
-    """Columns that only pass through. No apostrophe guards their strings that look like lists."""
+    """Columns that only pass through. Their strings are written as they are, even `[1, 2]`."""
 
     @classmethod
     def concatenate(cls, tables: Iterable["Table"]) -> "Table":
         """All the rows in one table, with one column for all the spellings of a name."""
         known: dict[str, None] = {}
-        parts = [table.respelt(known) for table in tables]
+        parts = [table.with_spellings(known) for table in tables]
         columns, arrays = {}, {}
         for name in dict.fromkeys(name for part in parts for name in part.columns):
             columns[name] = [
@@ -65,11 +65,11 @@ class Table:
                 arrays[name] = pa.chunked_array(chunks, kind)
         read = {name for part in parts for name in part.columns.keys() - part.unread}
         sources = {part.source for part in parts}
-        whole = cls(columns, arrays=arrays, unread=frozenset(columns.keys() - read))
+        joined = cls(columns, arrays=arrays, unread=frozenset(columns.keys() - read))
         if len(sources) != 1 or any(part.numbers is None for part in parts):
-            return whole
+            return joined
         numbers = [number for part in parts for number in part.numbers or ()]
-        return replace(whole, source=parts[0].source, numbers=numbers, unit=parts[0].unit)
+        return replace(joined, source=parts[0].source, numbers=numbers, unit=parts[0].unit)
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), self.numbers or ()))
@@ -89,39 +89,32 @@ class Table:
             return None
         cells = self.columns[spellings[0]]
         for other in spellings[1:] if self.keyed else ():
-            cells = [b if a is None else a for a, b in zip(cells, self.columns[other], strict=True)]
+            cells = _fill_blanks(cells, self.columns[other])
         return cells
 
     def arrow_type(self, name: str) -> Any:
         """The type that a column had in Parquet, or `None`."""
         return self.arrays[name].type if name in self.arrays else None
 
-    def respelt(self, known: dict[str, None]) -> "Table":
-        """With each column named as in `known`, to which any new names are added.
+    def with_spellings(self, known: dict[str, None]) -> "Table":
+        """With each column spelt as in `known`, which gains the names that it lacks.
 
         Two spellings in one table stay two columns, unless its rows name their own columns and
-        none has both.
+        no row has both.
         """
         first = {fold(name): name for name in reversed(known)}
-        columns: dict[str, list[Any]] = {}
-        names = {}
-        for name, cells in self.columns.items():
-            exact = name in known or name in self.added
-            new = name if exact else first.setdefault(fold(name), name)
-            other = columns.get(new, self.columns.get(new)) if new != name else None
-            if other is not None:
-                pairs = list(zip(other, cells, strict=True))
-                if self.keyed and all(a is None or b is None for a, b in pairs):
-                    cells = [b if a is None else a for a, b in pairs]
-                else:
-                    new = name
-            if new != name or name not in columns:
-                columns[new] = cells
-            names[name] = new
-        known |= dict.fromkeys(name for name in columns if name not in self.added)
+        columns = dict(self.columns)
+        names = {name: name for name in columns}
+        for name in [name for name in columns if name not in known and name not in self.added]:
+            new = first.setdefault(fold(name), name)
+            if new not in columns:
+                names[name], columns[new] = new, columns[name]
+            elif new != name and self.keyed and _are_disjoint(columns[new], columns[name]):
+                names[name], columns[new] = new, _fill_blanks(columns[new], columns[name])
+        known |= dict.fromkeys(name for name in names.values() if name not in self.added)
         return replace(
             self,
-            columns=columns,
+            columns={name: columns[name] for name in names.values()},
             arrays={names[name]: array for name, array in self.arrays.items()},
             unread=frozenset(names[name] for name in self.unread),
         )
@@ -145,6 +138,14 @@ class Table:
             numbers=[numbers[i] for i in chosen],
             arrays={name: _take(array, chosen) for name, array in self.arrays.items()},
         )
+
+
+def _are_disjoint(cells: list[Any], others: list[Any]) -> bool:
+    return all(a is None or b is None for a, b in zip(cells, others, strict=True))
+
+
+def _fill_blanks(cells: list[Any], others: list[Any]) -> list[Any]:
+    return [b if a is None else a for a, b in zip(cells, others, strict=True)]
 
 
 def _take(array: Any, indices: list[int]) -> Any:

@@ -10,14 +10,18 @@ from typing import Any
 
 from catvec_jax.errors import CatvecError, not_one_of
 from catvec_jax.files.atomic import atomic
+from catvec_jax.files.formats.delimited import delimited_pieces
+from catvec_jax.files.formats.json_rows import json_lines_pieces, json_pieces
+from catvec_jax.files.formats.parquet import write_parquet
+from catvec_jax.files.formats.workbook import write_workbook
+from catvec_jax.files.spool import Spool
 from catvec_jax.files.table import Table
 from catvec_jax.files.temporary import scratch_file
-from catvec_jax.files.writers import text
-from catvec_jax.files.writers.spool import Spool
 
 TEXT_FORMATS = ("csv", "tsv", "jsonl", "json")
 FORMATS = (*TEXT_FORMATS, "parquet", "xlsx")
 _IN_MEMORY = 32 * 2**20
+"""Bytes of rows that wait in memory to be written. More go to a temporary file."""
 
 
 def write_tables(tables: Iterable[Table], path: Path | None, format: str | None = None) -> int:
@@ -38,12 +42,8 @@ def write_tables(tables: Iterable[Table], path: Path | None, format: str | None 
         if temporary is None:
             _print(_pieces(spool, format, "\n", sys.stdout.isatty()))
         elif format == "parquet":
-            from catvec_jax.files.writers.parquet import write_parquet
-
             write_parquet(spool, temporary)
         elif format == "xlsx":
-            from catvec_jax.files.writers.workbook import write_workbook
-
             write_workbook(spool, temporary)
         else:
             _save(spool, format, temporary)
@@ -96,8 +96,8 @@ def _format_of(path: Path | None, format: str | None) -> str:
 
 def _pieces(spool: Spool, format: str, line_end: str, terminal: bool) -> Iterator[str]:
     if format in ("csv", "tsv"):
-        return text.delimited(spool, "," if format == "csv" else "\t", line_end, terminal)
-    return text.json_lines(spool) if format == "jsonl" else text.json_array(spool)
+        return delimited_pieces(spool, "," if format == "csv" else "\t", line_end, terminal)
+    return json_lines_pieces(spool) if format == "jsonl" else json_pieces(spool)
 
 
 def _save(spool: Spool, format: str, path: Path) -> None:

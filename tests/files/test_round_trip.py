@@ -83,6 +83,27 @@ def test_json_in_a_column_that_is_not_used_gets_no_apostrophe(tmp_path):
     assert (tmp_path / "out.tsv").read_text("utf-8").endswith('pan\t"[""a.png""]"\n')
 
 
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_strings_in_a_column_that_is_not_used_stay_strings(tmp_path, ending):
+    notes = ['["a", "b"]', "['a']", "[1]", "a\\,b", "plain"]
+    with (tmp_path / "in.csv").open("w", newline="") as file:
+        rows = [("pan", '["x", "y"]', note, "[2]") for note in notes]
+        csv.writer(file).writerows([("text", "category", "note", "size"), *rows])
+    (block,) = read_records(tmp_path / "in.csv", Columns(category_separator=","))
+    write_tables([block.table], tmp_path / f"out.{ending}")
+    (again,) = read_records(tmp_path / f"out.{ending}")
+    assert (again.table.columns["note"], again.table.columns["size"]) == (notes, ["[2]"] * 5)
+    assert again.categories == [("x", "y")] * 5
+
+
+def test_our_own_lists_pass_through_parquet_unused(tmp_path):
+    tags = [["a"], "b", "[1]"]
+    write_tables([Table({"text": ["pan"] * 3, "tags": tags})], tmp_path / "in.parquet")
+    write_tables([next(read_records(tmp_path / "in.parquet")).table], tmp_path / "out.parquet")
+    (block,) = read_records(tmp_path / "out.parquet", Columns(category="tags"))
+    assert block.categories == [("a",), ("b",), ("[1]",)]
+
+
 def test_spellings_of_a_column_are_merged(tmp_path):
     tables = [
         Table({"Long Text": ["pan"], "n": [1]}),
@@ -157,8 +178,7 @@ def test_a_full_disk_is_named(tmp_path):
         from catvec_jax.text import spill
         from catvec_jax.files import reading as tables
         from catvec_jax.files import writing
-        from catvec_jax.files.writers import parquet
-        from catvec_jax.files.writers import workbook
+        import pyarrow.parquet, python_calamine, xlsxwriter
         def table(rows):
             return [tables.Table({"a": [np.random.bytes(50).hex() for _ in range(rows)]})]
         def store():

@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 
 from catvec_jax.errors import CatvecError
 from catvec_jax.files.atomic import atomic
+from catvec_jax.files.formats import workbook
 from catvec_jax.files.formats.formulas import guard, may_be_guarded, unguard
 from catvec_jax.files.printable import printable
 from catvec_jax.files.reading import read_tables
 from catvec_jax.files.table import Table
-from catvec_jax.files.writers import workbook
 from catvec_jax.files.writing import check_output, write_tables
 
 ENDINGS = ["csv", "tsv", "jsonl", "json", "parquet", "xlsx", "csv.gz", "jsonl.gz"]

@@ -1,1 +1,1 @@
-"""One reader for each kind of file. `tables.read_tables` chooses among them."""
+"""One module for each format, with its reader and its writer, and the parts that they share."""

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from typing import Any
 
-import pyarrow as pa
-
 
 def to_cells(array: Any) -> list[Any]:
     """The values of an array. Times that are too fine or too far for Python become text."""
+    import pyarrow as pa
+
     # By way of text, a float32 0.1 becomes 0.1 and not 0.10000000149.
     if pa.types.is_float32(array.type):
         array = array.cast(pa.string()).cast(pa.float64())
@@ -30,6 +30,8 @@ def _as_dict(pairs: list[tuple[Any, Any]] | None) -> Any:
 
 def _times_as_text(kind: Any) -> Any:
     """The type `kind`, with strings in place of dates and times, at any depth."""
+    import pyarrow as pa
+
     if pa.types.is_struct(kind):
         return pa.struct([field.with_type(_times_as_text(field.type)) for field in kind])
     if pa.types.is_map(kind):

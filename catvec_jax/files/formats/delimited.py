@@ -1,6 +1,7 @@
-"""CSV, TSV and their kin."""
+"""Reading and writing CSV, TSV and other files with a separator between cells."""
 
 import csv
+import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -12,10 +13,14 @@ from catvec_jax.files import limits
 from catvec_jax.files.formats import formulas, grid
 from catvec_jax.files.formats.misreads import Misreads
 from catvec_jax.files.formats.streams import split_lines
+from catvec_jax.files.formats.values import as_texts
+from catvec_jax.files.printable import printable
+from catvec_jax.files.spool import Spool
 from catvec_jax.files.table import Table
 
 SEPARATORS = ",\t;|"
-_NO_SEPARATOR = "\udfff"  # in no text, for a file of one column whose commas are text
+_NO_SEPARATOR = "\udfff"
+"""A character that no text has. It reads a file of one column, whose commas are text."""
 
 
 @dataclass(frozen=True)
@@ -64,10 +69,9 @@ def read_delimited(texts: Iterable[str], name: str, wanted: Sequence[str]) -> It
     misreads = Misreads(name, layout.header, layout.separator, layout.padded, wanted)
     for rows, starts, raw in _parse(lines, layout, name):
         misreads.check(rows, starts, raw)
-        text = "".join(raw)
-        if formulas.may_be_guarded(text):
+        if formulas.may_be_guarded("".join(raw)):
             rows = list(map(formulas.unguard, rows))
-        yield from grid.from_rows(layout.header, rows, starts, name, "line", "]" in text)
+        yield from grid.from_rows(layout.header, rows, starts, name, "line")
 
 
 def _find_layout(head: list[str], wanted: Sequence[str]) -> _Layout:
@@ -142,3 +146,30 @@ def _mend(broken: list[str], layout: _Layout, error: csv.Error, place: str) -> l
 def _unquote(cell: str) -> str:
     bare = cell.strip()
     return bare[1:-1].replace('""', '"') if len(bare) > 1 and bare[0] == bare[-1] == '"' else cell
+
+
+def delimited_pieces(spool: Spool, separator: str, line_end: str, terminal: bool) -> Iterator[str]:
+    """The header and the rows. On a `terminal`, control characters are shown, not sent."""
+    header = [as_texts([name]) for name in spool.names]
+    for block in chain([header], map(grid.as_grid, spool)):
+        columns = list(map(formulas.guard, block))
+        if terminal:
+            columns = [[printable(cell, keep="\n") for cell in cells] for cells in columns]
+        text = io.StringIO()
+        plain, quoted = (
+            csv.writer(text, delimiter=separator, lineterminator=line_end, quoting=quoting)
+            for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL)
+        )
+        rows = zip(*columns, strict=True)
+        if any(map(_has_line_break, columns)):
+            # With every cell quoted, a row of several lines is never taken for stray quotes.
+            for row in rows:
+                (quoted if _has_line_break(row) else plain).writerow(row)
+        else:
+            plain.writerows(rows)
+        yield text.getvalue()
+
+
+def _has_line_break(cells: Sequence[str]) -> bool:
+    joined = "".join(cells)
+    return "\n" in joined or "\r" in joined

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from catvec_jax.files import limits
+from catvec_jax.files.formats.arrow import to_cells
 from catvec_jax.files.formats.grid import column_names
 from catvec_jax.files.table import Table
 
@@ -32,8 +33,6 @@ def read_frame(frame: Any) -> Iterator[Table]:
             part = frame.iloc[start : start + step]
             cells = [c.to_numpy(dtype=object, na_value=None).tolist() for _, c in part.items()]
         elif arrow:
-            from catvec_jax.files.formats.arrow import to_cells
-
             part = frame.slice(start, step)
             cells = list(map(to_cells, part.columns))
         else:

@@ -8,13 +8,14 @@ from typing import Any
 from catvec_jax.errors import CatvecError
 from catvec_jax.files import limits
 from catvec_jax.files.formats import lists
+from catvec_jax.files.formats.values import as_texts
 from catvec_jax.files.table import Table, fold, free_names
 
 HEADER_ROWS = 100
 """How far down a header is looked for."""
 
 
-def is_filled(cell: Any) -> bool:
+def _is_filled(cell: Any) -> bool:
     """Whether a cell holds more than space."""
     return bool(cell.strip()) if isinstance(cell, str) else cell is not None
 
@@ -29,7 +30,7 @@ def find_header(rows: Sequence[Sequence[Any]], wanted: Sequence[str]) -> tuple[i
     hits = [len(keys & {fold(c) for c in row if len(str(c)) < 500}) for row in rows if keys]
     if any(hits):
         return max(hits), hits.index(max(hits))
-    filled = [sum(map(is_filled, row)) for row in rows]
+    filled = [sum(map(_is_filled, row)) for row in rows]
     counts = Counter(filter(None, filled))
     usual = max(counts, key=lambda n: (counts[n], n), default=0)
     return 0, next((i for i, n in enumerate(filled) if 2 * n > usual), 0)
@@ -46,7 +47,7 @@ def check_width(width: int, place: str) -> None:
 
 def column_names(header: Sequence[Any]) -> list[str]:
     """The header's spellings, with a name for each column that has none or repeats one."""
-    names = [str(c) if is_filled(c) else f"column_{i + 1}" for i, c in enumerate(header)]
+    names = [str(c) if _is_filled(c) else f"column_{i + 1}" for i, c in enumerate(header)]
     first = {name: i for i, name in reversed(list(enumerate(names)))}
     repeats = [i for i, name in enumerate(names) if first[name] != i]
     for i, name in zip(repeats, free_names((names[i] for i in repeats), first), strict=True):
@@ -58,11 +59,11 @@ def no_rows(header: Sequence[Any], source: str) -> Table:
     """A table of the header alone, which says what the columns are even if no row follows."""
     check_width(len(header), source)
     named = zip(column_names(header), header, strict=True)
-    return Table({name: [] for name, title in named if is_filled(title)}, source)
+    return Table({name: [] for name, title in named if _is_filled(title)}, source)
 
 
-def is_like_header(row: Sequence[Any], header: Sequence[Any]) -> bool:
-    """Whether `row` is the header, or is so but for apostrophes and byte-order marks in front."""
+def _is_like_header(row: Sequence[Any], header: Sequence[Any]) -> bool:
+    """Whether `row` equals the header, apart from apostrophes and byte-order marks in front."""
     first, title = (str(cells[0]).lstrip("'\ufeff") for cells in (row, header))
     return len(header) > 1 and first in (title, f'"{title}"') and list(row[1:]) == list(header[1:])
 
@@ -75,11 +76,10 @@ def _without_headers(
     The writers put an apostrophe before a real row that is like the header.
     """
     keep = [True] * len(rows)
-    for i in [i for i, row in enumerate(rows) if row[1:2] == header[1:2]]:
-        if is_like_header(rows[i], header):
-            first = rows[i][0]
-            keep[i] = first != header[0] and str(first).startswith("'")
-            rows[i] = [str(first)[1:], *rows[i][1:]]
+    for i, row in enumerate(rows):
+        if row[1:2] == header[1:2] and _is_like_header(row, header):
+            keep[i] = row[0] != header[0] and str(row[0]).startswith("'")
+            rows[i] = [str(row[0])[1:], *row[1:]]
     return list(compress(rows, keep)), list(compress(numbers, keep))
 
 
@@ -89,14 +89,14 @@ def from_rows(
     numbers: Sequence[int],
     source: str,
     unit: str,
-    may_hold_lists: bool = True,
 ) -> Iterator[Table]:
     """Tables of the rows that hold data. Short rows are padded, and long ones kept whole."""
+    # The first cells show cheaply whether a block can have a blank row or a repeated header.
     firsts = {row[0] if row else "" for row in rows}
-    if not all(map(is_filled, firsts)):
-        keep = [any(map(is_filled, row)) for row in rows]
+    if not all(map(_is_filled, firsts)):
+        keep = [any(map(_is_filled, row)) for row in rows]
         rows, numbers = list(compress(rows, keep)), list(compress(numbers, keep))
-    if any(str(header[0]).lstrip("'\ufeff") in str(first) for first in firsts if header[1:]):
+    if len(header) > 1 and str(header[0]).lstrip("'\ufeff") in "\n".join(map(str, firsts)):
         rows, numbers = _without_headers(header, rows, numbers)
     if not rows:
         return
@@ -111,8 +111,22 @@ def from_rows(
         cells = list(map(list, zip_longest(*part, fillvalue="")))
         cells += [[""] * len(part) for _ in range(width - len(cells))]
         columns = {
-            name: lists.mark(column) if may_hold_lists else column
+            name: lists.mark(column)
             for name, title, column in zip(names, header, cells, strict=True)
-            if is_filled(title) or any(map(is_filled, column))
+            if _is_filled(title) or any(map(_is_filled, column))
         }
         yield Table(columns, source, numbers[start : start + step], unit)
+
+
+def as_grid(table: Table) -> list[list[str]]:
+    """The columns as strings, with an apostrophe before what would read as a list or the header."""
+    columns = [
+        as_texts(cells if name in table.unread else lists.guard(cells))
+        for name, cells in table.columns.items()
+    ]
+    header = as_texts(list(table.columns))
+    if len(header) > 1 and header[1] in columns[1]:
+        for i, row in enumerate(zip(*columns, strict=True)):
+            if _is_like_header(row, header):
+                columns[0][i] = "'" + row[0]
+    return columns

@@ -6,6 +6,8 @@ A list is written as JSON. A string that would be taken for a list gets an apost
 import ast
 import json
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 _PYTHON_STRING = r"""(?:'(?:[^'\\\n]|\\[\\'nrtxuU])*+'|"[^"\\\n]*+")"""
@@ -32,18 +34,13 @@ def parse(text: str) -> list[Any] | None:
 
 
 def guard(cells: list[Any]) -> list[Any]:
-    """`cells`, with an apostrophe before each plain string that `mark` would change."""
-    return ["'" + c if type(c) is str and "]" in c and _spells_list(c) else c for c in cells]
+    """For writing: `cells`, with an apostrophe before each plain string that looks like a list."""
+    return _change_lookalikes(cells, lambda text: "'" + text)
 
 
 def mark(cells: list[Any]) -> list[Any]:
-    """`cells`, with `ListText` for each that spells a list, and without the guards."""
-    return [
-        (c[1:] if c[0] == "'" else ListText(c))
-        if type(c) is str and "]" in c and _spells_list(c)
-        else c
-        for c in cells
-    ]
+    """For reading: `cells`, with `ListText` for each list, and without the guards."""
+    return _change_lookalikes(cells, lambda text: text[1:] if text[0] == "'" else ListText(text))
 
 
 def expand(cells: list[Any]) -> list[Any]:
@@ -53,5 +50,19 @@ def expand(cells: list[Any]) -> list[Any]:
     return [parse(cell) if type(cell) is ListText else cell for cell in cells]
 
 
-def _spells_list(text: str) -> bool:
-    return parse(text.lstrip("'")) is not None
+def unmark(cells: list[Any]) -> list[Any]:
+    """`cells`, with a plain string for each `ListText`."""
+    if ListText not in set(map(type, cells)):
+        return cells
+    return [str(cell) if type(cell) is ListText else cell for cell in cells]
+
+
+def _change_lookalikes(cells: list[Any], change: Callable[[str], str]) -> list[Any]:
+    """Change each plain string that spells a list, after any apostrophes."""
+    with suppress(TypeError):  # a column of strings alone can be tested at once
+        if "]" not in "".join(cells):
+            return cells
+    return [
+        change(c) if type(c) is str and "]" in c and parse(c.lstrip("'")) is not None else c
+        for c in cells
+    ]

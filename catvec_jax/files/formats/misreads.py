@@ -16,9 +16,9 @@ class Misreads:
         self, name: str, header: list[str], separator: str, padded: bool, wanted: Sequence[str]
     ) -> None:
         self.name, self.width, self.separator, self.padded = name, len(header), separator, padded
-        # In prose a space follows a comma or semicolon, or it stands in a number such as 1,000.
+        # A comma or semicolon is part of a text if a space follows it, or in a number like 1,000.
         prose = "" if padded or separator == "\t" else r'(?! |(?<=\d,)\d{3}[^\d,"\r\n])'
-        self.gap = re.compile(re.escape(separator) + prose)
+        self.cell_break = re.compile(re.escape(separator) + prose)
         keys = set(map(fold, wanted))
         used = [i for i, title in enumerate(header) if fold(title) in keys]
         self.last_used = max(used, default=self.width - 1)
@@ -47,7 +47,7 @@ class Misreads:
                     suspects.append((start, own))
                 else:
                     self.has_line_breaks = True
-        usual = self._usual(self.first_rows + rows, range(self.width)) if suspects else {}
+        usual = _values_by_column(self.first_rows + rows, range(self.width)) if suspects else {}
         for start, own in suspects:
             # Among many texts of several lines, a few have the shape of rows by chance.
             sure = len(own) > 2 and all(map(self._is_full_row, own))
@@ -61,21 +61,24 @@ class Misreads:
 
     def _reads_as_rows(self, row: list[str], lines: list[str], fewest: int) -> bool:
         """Whether most of the `lines` of a `row` have as many cells as a row may have."""
-        whole = "".join(lines).rstrip("\r\n")
-        if whole == self.separator.join('"' + cell.replace('"', '""') + '"' for cell in row):
+        written = "".join(lines).rstrip("\r\n")
+        # A row with quotes round every cell was written on purpose.
+        if written == self.separator.join('"' + cell.replace('"', '""') + '"' for cell in row):
             return False
         broken = [cell for cell in row if "\n" in cell or "\r" in cell]
         # A doubled quote shows that the writer knew how to quote.
-        if not any(self.gap.search(cell) and '"' not in cell for cell in broken):
+        if not any(self.cell_break.search(cell) and '"' not in cell for cell in broken):
             return False
-        widths = [len(self.gap.findall(line)) + 1 for line in lines if line.strip()]
+        widths = [len(self.cell_break.findall(line)) + 1 for line in lines if line.strip()]
         if len(widths) > 2 and all(max(2, self.width / 2) <= n <= self.width for n in widths):
             return True
         return 3 * sum(fewest <= n <= self.width for n in widths) >= 2 * len(widths)
 
     def _is_full_row(self, line: str) -> bool:
         cells = line.split(self.separator)
-        return len(cells) == len(self.gap.split(line)) == self.width and bool(cells[0].strip())
+        return len(cells) == len(self.cell_break.split(line)) == self.width and bool(
+            cells[0].strip()
+        )
 
     def _encloses_usual_cell(self, lines: list[str], usual: dict[int, set[str]]) -> bool:
         """Whether, between the quotes, a cell has a value that its column has in another row."""
@@ -92,7 +95,9 @@ class Misreads:
         long = [(row, n) for row, n in zip(rows, starts, strict=True) if self._is_long(row)]
         regular = [row for row in self.first_rows + rows if any(row) and not self._is_long(row)]
         # A row has not shifted if it has a usual value in the last column used, or in the next.
-        usual = self._usual(regular, range(self.last_used, min(self.last_used + 2, self.width)))
+        usual = _values_by_column(
+            regular, range(self.last_used, min(self.last_used + 2, self.width))
+        )
         if not regular and self._lacks_last_names(self.first_rows + rows):
             return
         for row, start in long:
@@ -103,10 +108,6 @@ class Misreads:
                     "give every column a name."
                 )
 
-    def _usual(self, rows: Rows, columns: range) -> dict[int, set[str]]:
-        """The values that each of the `columns` has in `rows`."""
-        return {x: {row[x] for row in rows if x < len(row) and row[x].strip()} for x in columns}
-
     def _is_long(self, row: list[str]) -> bool:
         return len(row) > self.width and bool("".join(row[self.width :]).strip())
 
@@ -115,8 +116,15 @@ class Misreads:
         return not self.padded and any(c.startswith(" ") for c in row[1 : self.last_used + 2])
 
     def _lacks_last_names(self, rows: Rows) -> bool:
-        """Whether all rows have the same extra cells. R puts row numbers first, with no name."""
+        """Whether the header is merely short: every row has the same extra cells, at its end.
+
+        That is not so if the rows are numbered, since R puts their numbers first, with no name.
+        """
         rows = list(filter(any, rows))
         numbered = [row[0] for row in rows[:2]] in (["0", "1"], ["1", "2"])
         even = len(rows) > 1 and len(set(map(len, rows))) == 1
         return even and not numbered and not any(map(self._continues, rows))
+
+
+def _values_by_column(rows: Rows, columns: range) -> dict[int, set[str]]:
+    return {x: {row[x] for row in rows if x < len(row) and row[x].strip()} for x in columns}

@@ -50,7 +50,8 @@ def read_pieces(stream: IO[bytes], name: str) -> Iterator[bytes]:
             total += len(piece)
             check_ratio(name, raw.count, total)
             held.append(piece)
-            if total <= limits.MAX_RATIO * raw.count:  # or wait, so that a refusal comes at once
+            # Data that swells suspiciously is held back, so that no time goes into parsing it.
+            if total <= limits.MAX_RATIO * raw.count:
                 yield from held
                 held = []
         yield from held

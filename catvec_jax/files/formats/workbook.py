@@ -1,34 +1,47 @@
-"""Excel workbooks."""
+"""Reading Excel workbooks with calamine, and writing them with XlsxWriter."""
 
+import datetime
 import io
 import re
+import tempfile
 import zipfile
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from itertools import islice
+from pathlib import Path
+from traceback import clear_frames
 from typing import IO, Any
-
-import python_calamine as calamine
-from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
 
 from catvec_jax.errors import CatvecError
 from catvec_jax.files import limits
 from catvec_jax.files.formats import grid
-from catvec_jax.files.formats.streams import check_ratio
+from catvec_jax.files.formats.sheet_repairs import load_repaired
+from catvec_jax.files.formats.values import as_texts, to_json_types
+from catvec_jax.files.spool import Spool
 from catvec_jax.files.table import Table
+from catvec_jax.files.temporary import discard, naming_full_folder
 
-_EXTENT = re.compile(rb'dimension ref="[A-Z]+\d+:([A-Z]{1,3}\d{1,7})"')
-_FILLED_CELL = re.compile(rb'(<(?:\w+:)?c\b[^<>]*? r=")([A-Z]{1,3}\d{1,7})(?="[^<>]*+(?<!/)>)')
-_DURATION = re.compile(rb'numFmtId="46"|(formatCode=")[^"]*?\[[hms]+\][^"]*"', re.IGNORECASE)
-_WIDEST_GAP = 200
+MAX_ROWS = 1_048_575
+MAX_CELL = 32_767
+_UNSAFE = re.compile(
+    r"_(?=x[0-9a-fA-F]{4}[_\x00-\x1f\ufffe\uffff])|[\x00-\x08\x0b-\x1f\ufffe\uffff]|^<(?=r>)"
+)
+_EXACT = 10**15
+"""Excel keeps 15 digits of a number."""
+_REMEDY = "Write .csv or .parquet instead."
 
 
 def read_workbook(stream: IO[bytes], name: str, wanted: Sequence[str]) -> Iterator[Table]:
     """Every visible sheet that has the most of the `wanted` columns, in order."""
+    import python_calamine as calamine
+
+    def load(file: IO[bytes]) -> list[tuple[Any, int]]:
+        with calamine.CalamineWorkbook.from_filelike(file) as book:
+            return _choose_sheets(book, wanted)
+
     try:
-        if _is_sparse(stream, name):
-            stream = _edited(stream, "worksheets/", _close_gaps)
-        sheets = _load(stream, wanted)
+        sheets = load_repaired(stream, name, load)
     except (calamine.CalamineError, zipfile.BadZipFile) as error:
         large = "Cell limit" in str(error)
         remedy = "Delete the cells far from the rest" if large else "Remove any password"
@@ -47,81 +60,10 @@ def read_workbook(stream: IO[bytes], name: str, wanted: Sequence[str]) -> Iterat
             first += len(block)
 
 
-def _is_sparse(stream: IO[bytes], name: str) -> bool:
-    """Whether a sheet may span far more cells than it fills. Refuses a file that is too large."""
-    if not zipfile.is_zipfile(stream):
-        return False
-    with zipfile.ZipFile(stream) as archive:
-        parts = archive.infolist()
-        unpacked = sum(part.file_size for part in parts)
-        check_ratio(name, sum(part.compress_size for part in parts), unpacked)
-        if unpacked > limits.MAX_WORKBOOK_BYTES:
-            raise CatvecError(
-                f"{name} unpacks to {unpacked:,} bytes, and the limit for a workbook is "
-                f"{limits.MAX_WORKBOOK_BYTES:,}. Save it as CSV."
-            )
-        for part in parts:
-            if "worksheets/" in part.filename:
-                with archive.open(part) as file:
-                    extent = _EXTENT.search(file.read(4096))
-                y, x = xl_cell_to_rowcol(extent[1].decode()) if extent else (0, 0)
-                if (y + 1) * (x + 1) > max(part.file_size, limits.BLOCK_CELLS):
-                    return True
-    return False
-
-
-def _load(stream: IO[bytes], wanted: Sequence[str]) -> list[tuple[Any, int]]:
-    """The chosen sheets. What calamine cannot hold is edited out of a copy, once for each cause."""
-    edits = {
-        "Cell limit": ("worksheets/", _close_gaps),
-        "magnitude": ("styles.xml", _durations_as_numbers),
-        "TimeDelta": ("styles.xml", _durations_as_numbers),
-    }
-    while True:
-        stream.seek(0)
-        try:
-            with calamine.CalamineWorkbook.from_filelike(stream) as book:
-                return _choose_sheets(book, wanted)
-        except BaseException as error:  # a panic in Rust is no `Exception`
-            cause = next((cause for cause in edits if cause in str(error)), None)
-            if cause is None:
-                raise
-            stream = _edited(stream, *edits.pop(cause))
-
-
-def _edited(stream: IO[bytes], where: str, edit: Callable[[bytes], bytes]) -> IO[bytes]:
-    """A copy of a workbook, with `edit` applied to the parts that have `where` in their name."""
-    copy = io.BytesIO()
-    with zipfile.ZipFile(stream) as old, zipfile.ZipFile(copy, "w") as new:
-        for part in dict.fromkeys(old.namelist()):
-            new.writestr(part, edit(old.read(part)) if where in part else old.read(part))
-    return copy
-
-
-def _close_gaps(sheet: bytes) -> bytes:
-    """Move far cells near to the rest, since calamine holds the whole rectangle round them."""
-    places = {cell: xl_cell_to_rowcol(cell.decode()) for _, cell in _FILLED_CELL.findall(sheet)}
-    moved: list[dict[int, int]] = [{}, {}]
-    for axis, new in enumerate(moved):
-        last = at = 0
-        for index in sorted({place[axis] for place in places.values()}):
-            new[index] = at = at + (index - last if index - last <= _WIDEST_GAP else 1)
-            last = index
-
-    def move(match: re.Match[bytes]) -> bytes:
-        y, x = places[match[2]]
-        return match[1] + xl_rowcol_to_cell(moved[0][y], moved[1][x]).encode()
-
-    return _FILLED_CELL.sub(move, sheet)
-
-
-def _durations_as_numbers(styles: bytes) -> bytes:
-    """Drop formats such as `[h]:mm`, under which a huge number overflows a `timedelta`."""
-    return _DURATION.sub(lambda m: m[1] + b'0"' if m[1] else b'numFmtId="0"', styles)
-
-
 def _choose_sheets(book: Any, wanted: Sequence[str]) -> list[tuple[Any, int]]:
     """Each sheet and the index of its header. If none has a `wanted` column, the first."""
+    import python_calamine as calamine
+
     chosen: list[tuple[Any, int]] = []
     most = -1
     for about in book.sheets_metadata:
@@ -140,7 +82,7 @@ def _choose_sheets(book: Any, wanted: Sequence[str]) -> list[tuple[Any, int]]:
         elif hits == most > 0:
             chosen.append((sheet, top + at))
     for sheet, _ in chosen:
-        deque(sheet.iter_rows(), 0)  # a cell that overflows must do so before any row is given
+        deque(sheet.iter_rows(), 0)  # read every cell now, while a failure can still be repaired
     return chosen
 
 
@@ -158,3 +100,78 @@ def _rows(sheet: Any, header: int) -> Iterator[list[Any]]:
             for x, (value, bottom) in merged.items():
                 row[x] = value if y <= bottom else row[x]
         yield row
+
+
+def write_workbook(spool: Spool, path: Path) -> None:
+    """One sheet. Strings are stored as text, so they keep their zeros and never run."""
+    import xlsxwriter
+
+    class Sheet(xlsxwriter.worksheet.Worksheet):
+        """XlsxWriter's own escaping misses escapes that overlap, and may pass `<r>` on as XML."""
+
+        @staticmethod
+        def _escape_control_characters(value: object) -> str:
+            return _UNSAFE.sub(lambda match: f"_x{ord(match[0]):04X}_", str(value))
+
+    if spool.rows > MAX_ROWS or len(spool.names) > limits.MAX_COLUMNS:
+        raise CatvecError(
+            f"An Excel sheet holds {MAX_ROWS:,} rows of {limits.MAX_COLUMNS:,} columns, and there are "
+            f"{spool.rows:,} of {len(spool.names):,}. {_REMEDY}"
+        )
+    # The archive is made in memory, since on a full disk XlsxWriter leaves a file it cannot close.
+    archive = io.BytesIO()
+    with naming_full_folder(), tempfile.TemporaryDirectory() as scratch:
+        options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
+        book = xlsxwriter.Workbook(archive, options)
+        sheet = book.add_worksheet(worksheet_class=Sheet)
+        try:
+            _fill(book, sheet, spool)
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            clear_frames(error.args[0].__traceback__)  # closes its ZipFile while that still works
+            raise error.args[0] from None
+        finally:
+            discard(sheet.row_data_fh)
+            discard(sheet.fh)
+    path.write_bytes(archive.getbuffer())
+
+
+def _fill(book: Any, sheet: Any, spool: Spool) -> None:
+    day, moment = (book.add_format({"num_format": f"yyyy-mm-dd{t}"}) for t in ("", " hh:mm:ss"))
+    sheet.freeze_panes(1, 0)
+    sheet.set_column(0, max(len(spool.names) - 1, 0), 20)
+    for x, name in enumerate(as_texts(spool.names)):
+        sheet.write_string(0, x, name)
+    y = 0
+    for table in spool:
+        texts = grid.as_grid(table)
+        for i, row in enumerate(zip(*table.columns.values(), strict=True)):
+            y += 1
+            for x, cell in enumerate(row):
+                text = texts[x][i]
+                if len(text) > MAX_CELL // 2 and len(text.encode("utf-16-le")) // 2 > MAX_CELL:
+                    raise CatvecError(
+                        f"{table.place(i)}: {spool.names[x]!r} is longer than the {MAX_CELL:,} "
+                        f"characters that an Excel cell holds. {_REMEDY}"
+                    )
+                if _is_date(cell):
+                    timed = isinstance(cell, datetime.datetime)
+                    sheet.write_datetime(y, x, cell, moment if timed else day)
+                elif type(cell) is not str and (number := _number(cell)) is not None:
+                    sheet.write(y, x, number)
+                elif text:
+                    sheet.write_string(y, x, text)
+
+
+def _is_date(cell: Any) -> bool:
+    """Whether `cell` is a date that Excel has: after 1900, and with no time zone."""
+    return isinstance(cell, datetime.date) and cell.year > 1900 and not getattr(cell, "tzinfo", 0)
+
+
+def _number(cell: Any) -> float | None:
+    """`cell` as a number or a truth value, if Excel holds it without losing digits."""
+    if isinstance(cell, Decimal) and len(cell.as_tuple().digits) <= 15:
+        cell = float(cell)
+    cell = to_json_types(cell)
+    exact = isinstance(cell, float) or (isinstance(cell, int) and abs(cell) < _EXACT)
+    return cell if exact else None

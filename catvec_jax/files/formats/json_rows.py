@@ -1,4 +1,4 @@
-"""Rows that name their own columns: JSON Lines, JSON arrays and dicts."""
+"""Reading and writing rows that name their own columns: JSON Lines, JSON arrays and dicts."""
 
 import json
 import re
@@ -8,8 +8,11 @@ from typing import Any
 
 from catvec_jax.errors import CatvecError
 from catvec_jax.files import limits
+from catvec_jax.files.formats import lists
 from catvec_jax.files.formats.grid import check_width
 from catvec_jax.files.formats.streams import split_lines
+from catvec_jax.files.formats.values import as_json
+from catvec_jax.files.spool import Spool
 from catvec_jax.files.table import Table
 
 _DECODER = json.JSONDecoder(strict=False)  # a tab typed inside a string is a tab
@@ -119,11 +122,11 @@ def unwrapped(tables: Iterable[Table], wanted: Sequence[str]) -> Iterator[Table]
     """The rows inside `{"products": [...]}`, if the outer object lacks the first `wanted` key."""
     first = 1
     for table in tables:
-        lists = [cells for cells in table.columns.values() if _holds_rows(cells[0])]
-        if len(lists) != 1 or not wanted or table.find(wanted[0]):
+        inner = [cells for cells in table.columns.values() if _holds_rows(cells[0])]
+        if len(inner) != 1 or not wanted or table.find(wanted[0]):
             yield table
             continue
-        rows = [row for cell in lists[0] for row in (cell if type(cell) is list else [cell])]
+        rows = [row for cell in inner[0] for row in (cell if type(cell) is list else [cell])]
         yield from from_dicts(rows, range(first, first + len(rows)), table.source, "item")
         first += len(rows)
 
@@ -164,3 +167,22 @@ def _is_too_deep(level: list[Any]) -> bool:
         nested = (v.values() if type(v) is dict else v for v in level if type(v) in (list, dict))
         level = list(chain.from_iterable(nested))
     return True
+
+
+def json_lines_pieces(spool: Spool) -> Iterator[str]:
+    """One object a line."""
+    return ("\n".join(objects) + "\n" for objects in _encoded(spool))
+
+
+def json_pieces(spool: Spool) -> Iterator[str]:
+    """An array, with one object a line."""
+    yield "["
+    for i, objects in enumerate(_encoded(spool)):
+        yield (",\n" if i else "\n") + ",\n".join(objects)
+    yield "\n]\n"
+
+
+def _encoded(spool: Spool) -> Iterator[list[str]]:
+    for table in spool:
+        rows = zip(*map(lists.expand, table.columns.values()), strict=True)
+        yield [as_json(dict(zip(spool.names, row, strict=True))) for row in rows]

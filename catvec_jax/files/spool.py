@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import IO, Any
 
+from catvec_jax.files.formats import lists
 from catvec_jax.files.table import Table, free_names
 from catvec_jax.files.temporary import naming_full_folder
 
@@ -21,7 +22,7 @@ class Spool:
         kinds: dict[str, set[Any]] = {}
         self._scratch, self._blocks, self.rows = scratch, 0, 0
         for table in tables:
-            table = table.respelt(given)
+            table = table.with_spellings(given)
             added |= dict.fromkeys(_added(table))
             for name in table.columns.keys() - table.added.keys():
                 kinds.setdefault(name, set()).add(table.arrow_type(name))
@@ -33,13 +34,15 @@ class Spool:
         self._added = dict(zip(added, free_names((n for n, _ in added), given), strict=True))
         self.names = [*given, *self._added.values()]
         self.arrow_types = {n: k.pop() for n, k in kinds.items() if len(k) == 1 and None not in k}
-        """Of the columns that came from Parquet, with one type throughout."""
+        """The type of each column that came from Parquet and has one type throughout."""
 
     def __iter__(self) -> Iterator[Table]:
         self._scratch.seek(0)
         for _ in range(self._blocks):
             table = pickle.load(self._scratch)  # only ever what `__init__` wrote
             own = {name: cells for name, cells in table.columns.items() if name not in table.added}
+            # In a column that only passes through, a string that spells a list stays a string.
+            own |= {name: lists.unmark(own[name]) for name in table.unread & own.keys()}
             own |= {self._added[key]: table.columns[name] for key, name in _added(table).items()}
             blank = [None] * len(table)
             if blank:

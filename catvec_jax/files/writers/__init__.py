@@ -1,1 +1,0 @@
-"""One writer for each kind of file. `writing.write_tables` chooses among them."""
