@@ -78,7 +78,7 @@ def read_records(
         given["categories"] = categories if len(categories) == 1 else [categories]
     unread: dict[str, Any] = {LISTS[name]: None for name in given}
     blocks = _blocks(source, replace(columns, **unread), need_category, format, encoding)
-    return _beside(blocks, given, columns)
+    return _beside(blocks, given, columns) if given else blocks
 
 
 def _blocks(

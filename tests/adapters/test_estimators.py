@@ -148,7 +148,11 @@ def test_an_unfitted_estimator_says_so(fitted):
 
 def test_every_setting_is_a_parameter():
     parameters = inspect.signature(CatvecClassifier).parameters
-    assert {f.name for f in fields(Settings)} - set(parameters) == {"seed", "level_separator"}
+    assert {f.name for f in fields(Settings)} - set(parameters) == {
+        "seed",
+        "level_separator",
+        "correspondence",
+    }
 
 
 @pytest.mark.parametrize("estimator", [CatvecClassifier, CatvecTransformer])

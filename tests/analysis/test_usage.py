@@ -10,7 +10,6 @@ from catvec_jax.analysis.arrays import presence
 from catvec_jax.analysis.inputs import labelled
 from catvec_jax.analysis.usage import samples
 from catvec_jax.analysis.usage.compare import jaccard
-from catvec_jax.files.columns import Columns
 
 EDGES = [(f"a{n}", f"b{n}") for n in range(90)] + [("a0", "c0"), ("c0", "a0"), ("a1", "nobody")]
 
@@ -56,7 +55,7 @@ def test_halves_are_equal_and_apart_and_no_row_swamps_them():
     texts = [[f"a{chr(97 + n)}{chr(97 + k)}" for k in range(10)] for n in range(24)]
     entities = [n % 6 for n in range(25)]
     rows = [*texts, ["log"] * 5000]
-    corpus, _ = labelled(rows, ["x"] * 25, Columns(), Settings(), entities=entities)
+    corpus, _ = labelled(rows, {"categories": ["x"] * 25, "entities": entities}, Settings())
     given = samples.shares(corpus, presence(corpus.categories, 1).tocsc())
     assert given.sum() == 250
     ((first, second),) = samples.halves(corpus, given, 150, np.random.default_rng(0))

@@ -115,8 +115,8 @@ def write_workbook(spool: Spool, path: Path) -> None:
 
     if spool.rows > MAX_ROWS or len(spool.names) > limits.MAX_COLUMNS:
         raise CatvecError(
-            f"An Excel sheet holds {MAX_ROWS:,} rows of {limits.MAX_COLUMNS:,} columns, and there are "
-            f"{spool.rows:,} of {len(spool.names):,}. {_REMEDY}"
+            f"An Excel sheet holds {MAX_ROWS:,} rows of {limits.MAX_COLUMNS:,} columns, and "
+            f"there are {spool.rows:,} of {len(spool.names):,}. {_REMEDY}"
         )
     # The archive is made in memory, since on a full disk XlsxWriter leaves a file it cannot close.
     archive = io.BytesIO()
