@@ -1,4 +1,7 @@
-"""Reading any table that people bring, as blocks of rows."""
+"""Reading any table that people bring, as blocks of rows.
+
+A format that needs a library of its own is imported when a file of that format is met.
+"""
 
 import os
 import re
@@ -13,12 +16,9 @@ from catvec_jax.errors import CatvecError, not_one_of
 from catvec_jax.files import limits
 from catvec_jax.files.formats import streams
 from catvec_jax.files.formats.delimited import read_delimited
-from catvec_jax.files.formats.feeds import read_feed
 from catvec_jax.files.formats.frames import is_frame, read_frame
 from catvec_jax.files.formats.json_rows import from_dicts, read_json, read_json_lines, unwrapped
 from catvec_jax.files.formats.labelled import LABEL, read_category2vec, read_fasttext
-from catvec_jax.files.formats.parquet import read_parquet
-from catvec_jax.files.formats.workbook import read_workbook
 from catvec_jax.files.table import Table
 from catvec_jax.files.temporary import naming_full_folder, scratch_file
 
@@ -98,8 +98,12 @@ def _read_file(
                     _copy(pieces, stream)
                 stream.seek(0)
                 if format == "parquet":
+                    from catvec_jax.files.formats.parquet import read_parquet
+
                     yield from read_parquet(stream, name)
                 else:
+                    from catvec_jax.files.formats.workbook import read_workbook
+
                     yield from read_workbook(stream, name, wanted)
             else:
                 yield from _read_text(streams.decode(pieces, name, encoding), name, wanted, format)
@@ -143,6 +147,8 @@ def _read_text(
         case "json":
             return unwrapped(read_json(texts, name), wanted)
         case "xml":
+            from catvec_jax.files.formats.feeds import read_feed
+
             return read_feed(texts, name, wanted)
         case "fasttext":
             return read_fasttext(texts, name)

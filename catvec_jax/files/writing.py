@@ -12,8 +12,6 @@ from catvec_jax.errors import CatvecError, not_one_of
 from catvec_jax.files.atomic import atomic
 from catvec_jax.files.formats.delimited import delimited_pieces
 from catvec_jax.files.formats.json_rows import json_lines_pieces, json_pieces
-from catvec_jax.files.formats.parquet import write_parquet
-from catvec_jax.files.formats.workbook import write_workbook
 from catvec_jax.files.spool import Spool
 from catvec_jax.files.table import Table
 from catvec_jax.files.temporary import scratch_file
@@ -42,8 +40,12 @@ def write_tables(tables: Iterable[Table], path: Path | None, format: str | None 
         if temporary is None:
             _print(_pieces(spool, format, "\n", sys.stdout.isatty()))
         elif format == "parquet":
+            from catvec_jax.files.formats.parquet import write_parquet
+
             write_parquet(spool, temporary)
         elif format == "xlsx":
+            from catvec_jax.files.formats.workbook import write_workbook
+
             write_workbook(spool, temporary)
         else:
             _save(spool, format, temporary)

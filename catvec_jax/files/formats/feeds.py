@@ -1,17 +1,16 @@
 """Google Merchant feeds: RSS and Atom, with a row for each item."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError, TreeBuilder
+from xml.parsers.expat import ErrorString
+
+from defusedxml.ElementTree import DefusedXMLParser
 
 from catvec_jax.errors import CatvecError
 from catvec_jax.files import limits
-from catvec_jax.files.formats.json_rows import from_dicts
+from catvec_jax.files.formats.json_rows import from_dicts, nesting_error
 from catvec_jax.files.table import Table, fold, free_names
-
-if TYPE_CHECKING:
-    from xml.etree.ElementTree import Element, TreeBuilder
 
 _GOOGLE = "://base.google.com/"
 _ITEM_PATHS = (["rss", "channel", "item"], ["feed", "entry"], ["RDF", "item"])
@@ -21,9 +20,6 @@ _REMEDY = "Only RSS and Atom feeds are read: save other XML as CSV or JSON Lines
 
 def read_feed(texts: Iterable[str], name: str, wanted: Sequence[str]) -> Iterator[Table]:
     """A column for each element of the items, named without its prefix unless `wanted` has it."""
-    from xml.etree.ElementTree import ParseError
-    from xml.parsers.expat import ErrorString
-
     items = _Items(name)
     prefixed = {fold(column[2:]): column for column in wanted if column.lower().startswith("g:")}
     count = pending = 0
@@ -58,11 +54,7 @@ class _Items:
     """Receives the parser's events, and holds the elements of one item at a time."""
 
     def __init__(self, name: str) -> None:
-        from xml.etree.ElementTree import TreeBuilder
-
-        from defusedxml.ElementTree import DefusedXMLParser
-
-        self.name, self.new_builder = name, TreeBuilder
+        self.name = name
         self.parser = DefusedXMLParser(target=self)
         self.parser.parser.StartDoctypeDeclHandler = self._check_doctype
         self.expat = self.parser.parser
@@ -88,12 +80,9 @@ class _Items:
         if len(self.path) == 1 and all(self.path[0] != path[0] for path in _ITEM_PATHS):
             raise CatvecError(f"{self.name} is XML that starts with <{self.path[0]}>. {_REMEDY}")
         if len(self.path) > limits.MAX_NESTING:
-            raise CatvecError(
-                f"{self.place()} is nested more than the limit of {limits.MAX_NESTING} deep. "
-                "Flatten it."
-            )
+            raise nesting_error(self.place())
         if self.path in _ITEM_PATHS:
-            self.builder = self.new_builder()
+            self.builder = TreeBuilder()
             self.lines.append(self.expat.CurrentLineNumber + self.skipped)
         elif not self.builder and self.path[-1] in ("item", "entry"):
             raise CatvecError(

@@ -137,14 +137,15 @@ def _holds_rows(cell: Any) -> bool:
 
 def _broken(error: Exception, place: str, near: str) -> CatvecError:
     if isinstance(error, RecursionError):
-        return _too_deep(place)
+        return nesting_error(place)
     cause = error.msg if isinstance(error, json.JSONDecodeError) else "a number is too long"
     return CatvecError(
         f"{place} is not valid JSON ({cause}): {near.strip()[:80]!r}. Mend or remove it."
     )
 
 
-def _too_deep(place: str) -> CatvecError:
+def nesting_error(place: str) -> CatvecError:
+    """The error for JSON or XML that is nested too deeply."""
     return CatvecError(
         f"{place} is nested more than the limit of {limits.MAX_NESTING} deep. Flatten it."
     )
@@ -154,7 +155,7 @@ def _checked(rows: list[Any], numbers: Sequence[int], name: str) -> Iterator[Tab
     for table in from_dicts(rows, numbers, name, "line"):
         for cells in table.columns.values():
             if _is_too_deep(cells):
-                raise _too_deep(
+                raise nesting_error(
                     table.place(next(i for i, c in enumerate(cells) if _is_too_deep([c])))
                 )
         yield table

@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from catvec_jax.errors import CatvecError
 from catvec_jax.files import limits
 from catvec_jax.files.formats import lists
@@ -23,9 +26,6 @@ _BATCH_ROWS = 2048
 
 def read_parquet(stream: IO[bytes], name: str) -> Iterator[Table]:
     """The rows of a Parquet file, a batch at a time."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     try:
         file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
         names = column_names(file.schema_arrow.names)
@@ -54,9 +54,6 @@ def read_parquet(stream: IO[bytes], name: str) -> Iterator[Table]:
 
 def write_parquet(spool: Spool, path: Path) -> None:
     """Each column keeps its type. One whose cells have no type in common becomes text."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     types, listed = _infer_types(spool)
     types |= spool.arrow_types
     schema = pa.schema(
@@ -78,8 +75,6 @@ def write_parquet(spool: Spool, path: Path) -> None:
 
 def _infer_types(spool: Spool) -> tuple[dict[str, Any], set[str]]:
     """The type of each column that has none yet, or `None` for text; and which ones hold lists."""
-    import pyarrow as pa
-
     types = {name: pa.null() for name in spool.names if name not in spool.arrow_types}
     listed = set()
     for _ in range(2):  # the second pass finds cells that do not fit a type that widened later
@@ -96,8 +91,6 @@ def _infer_types(spool: Spool) -> tuple[dict[str, Any], set[str]]:
 
 def _widen(kind: Any, cells: list[Any]) -> Any:
     """The type that holds `kind` and `cells`, or `None` if only text does."""
-    import pyarrow as pa
-
     if kind is None:
         return None
     try:
@@ -110,8 +103,6 @@ def _widen(kind: Any, cells: list[Any]) -> Any:
 
 
 def _array(table: Table, name: str, kind: Any, has_lists: bool) -> Any:
-    import pyarrow as pa
-
     cells = table.columns[name]
     if kind is not None:
         return pa.array(lists.expand(cells), kind, from_pandas=True)

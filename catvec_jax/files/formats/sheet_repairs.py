@@ -6,6 +6,8 @@ import zipfile
 from collections.abc import Callable
 from typing import IO, TypeVar
 
+from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
+
 from catvec_jax.errors import CatvecError
 from catvec_jax.files import limits
 from catvec_jax.files.formats.streams import check_ratio
@@ -41,8 +43,6 @@ def load_repaired(stream: IO[bytes], name: str, load: Callable[[IO[bytes]], Load
 
 def _is_sparse(stream: IO[bytes], name: str) -> bool:
     """Whether a sheet may span far more cells than it fills. Refuses a file that is too large."""
-    from xlsxwriter.utility import xl_cell_to_rowcol
-
     if not zipfile.is_zipfile(stream):
         return False
     with zipfile.ZipFile(stream) as archive:
@@ -75,8 +75,6 @@ def _edited(stream: IO[bytes], where: str, edit: Callable[[bytes], bytes]) -> IO
 
 def _close_gaps(sheet: bytes) -> bytes:
     """Move far cells near to the rest, since calamine holds the whole rectangle round them."""
-    from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
-
     places = {cell: xl_cell_to_rowcol(cell.decode()) for _, cell in _FILLED_CELL.findall(sheet)}
     moved: list[dict[int, int]] = [{}, {}]
     for axis, new in enumerate(moved):

@@ -13,6 +13,9 @@ from pathlib import Path
 from traceback import clear_frames
 from typing import IO, Any
 
+import python_calamine as calamine
+import xlsxwriter
+
 from catvec_jax.errors import CatvecError
 from catvec_jax.files import limits
 from catvec_jax.files.formats import grid
@@ -34,7 +37,6 @@ _REMEDY = "Write .csv or .parquet instead."
 
 def read_workbook(stream: IO[bytes], name: str, wanted: Sequence[str]) -> Iterator[Table]:
     """Every visible sheet that has the most of the `wanted` columns, in order."""
-    import python_calamine as calamine
 
     def load(file: IO[bytes]) -> list[tuple[Any, int]]:
         with calamine.CalamineWorkbook.from_filelike(file) as book:
@@ -62,8 +64,6 @@ def read_workbook(stream: IO[bytes], name: str, wanted: Sequence[str]) -> Iterat
 
 def _choose_sheets(book: Any, wanted: Sequence[str]) -> list[tuple[Any, int]]:
     """Each sheet and the index of its header. If none has a `wanted` column, the first."""
-    import python_calamine as calamine
-
     chosen: list[tuple[Any, int]] = []
     most = -1
     for about in book.sheets_metadata:
@@ -102,17 +102,16 @@ def _rows(sheet: Any, header: int) -> Iterator[list[Any]]:
         yield row
 
 
+class _Sheet(xlsxwriter.worksheet.Worksheet):
+    """XlsxWriter's own escaping misses escapes that overlap, and may pass `<r>` on as XML."""
+
+    @staticmethod
+    def _escape_control_characters(value: object) -> str:
+        return _UNSAFE.sub(lambda match: f"_x{ord(match[0]):04X}_", str(value))
+
+
 def write_workbook(spool: Spool, path: Path) -> None:
     """One sheet. Strings are stored as text, so they keep their zeros and never run."""
-    import xlsxwriter
-
-    class Sheet(xlsxwriter.worksheet.Worksheet):
-        """XlsxWriter's own escaping misses escapes that overlap, and may pass `<r>` on as XML."""
-
-        @staticmethod
-        def _escape_control_characters(value: object) -> str:
-            return _UNSAFE.sub(lambda match: f"_x{ord(match[0]):04X}_", str(value))
-
     if spool.rows > MAX_ROWS or len(spool.names) > limits.MAX_COLUMNS:
         raise CatvecError(
             f"An Excel sheet holds {MAX_ROWS:,} rows of {limits.MAX_COLUMNS:,} columns, and "
@@ -123,7 +122,7 @@ def write_workbook(spool: Spool, path: Path) -> None:
     with naming_full_folder(), tempfile.TemporaryDirectory() as scratch:
         options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
         book = xlsxwriter.Workbook(archive, options)
-        sheet = book.add_worksheet(worksheet_class=Sheet)
+        sheet = book.add_worksheet(worksheet_class=_Sheet)
         try:
             _fill(book, sheet, spool)
             book.close()

@@ -1,18 +1,13 @@
 """Word lengths from earlier runs, kept under a hash of the text and never the text itself."""
 
-from __future__ import annotations
-
 import hashlib
 import logging
+import sqlite3
 from array import array
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING
 
 from catvec_jax.files.cache import cache_dir
-
-if TYPE_CHECKING:
-    import sqlite3
 
 log = logging.getLogger(__name__)
 
@@ -58,8 +53,6 @@ def _load(keys: list[bytes]) -> dict[bytes, bytes]:
 
 def _try(transaction: Callable[[sqlite3.Connection], object]) -> None:
     """Run a transaction whose failure only costs time."""
-    import sqlite3
-
     path = cache_dir() / "japanese-1.sqlite"
     try:
         if path.exists() and path.stat().st_size > MAX_BYTES:

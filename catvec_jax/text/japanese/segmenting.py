@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from catvec_jax.errors import CatvecError, not_one_of
-from catvec_jax.text.japanese import nagisa_pool, segment_cache
+from catvec_jax.text.japanese import nagisa_pool
 
 _PIECE = 1000
 """A longer run is split in pieces of this length, so that time and memory stay linear."""
@@ -47,6 +47,8 @@ def _nagisa(runs: Sequence[str]) -> list[list[int]]:
     if sum(map(len, runs)) < _WORTH_CACHING:
         return nagisa_pool.word_lengths(runs)
     from importlib import metadata
+
+    from catvec_jax.text.japanese import segment_cache
 
     version = next((found.version for found in metadata.distributions(name="nagisa")), "")
     return segment_cache.cached(nagisa_pool.word_lengths, runs, f"nagisa {version}")
