@@ -5,7 +5,7 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from catvec_jax.core.ragged import Ragged, bag_of_words
-from catvec_jax.members.search import nearest
+from catvec_jax.members.search import CELLS, highest
 
 
 def presence(rows: Ragged, columns: int) -> sparse.csr_array:
@@ -24,10 +24,9 @@ def strongest(
     """Each query's highest inner products and their rows, leaving out its `own` row."""
     spare = own is not None
     top = min(top, len(vectors) - spare)
-    # Parts this small are one product each. A larger search would normalise `vectors`.
-    parts = np.array_split(queries, len(queries) * len(vectors) // 2**22 + 1)
-    found = [nearest(part, vectors, top + spare) for part in parts]
-    scores, rows = (np.concatenate(column) for column in zip(*found, strict=True))
+    parts = np.array_split(queries, len(queries) * len(vectors) // (2 * CELLS) + 1)
+    found = [highest(part @ vectors.T, top + spare) for part in parts]
+    rows, scores = map(np.concatenate, zip(*found, strict=True))
     if own is None:
         return scores, rows
     others = np.argsort(rows == own[:, None], axis=1, kind="stable")[:, :top]

@@ -14,7 +14,7 @@ from catvec_jax.files.cells import Label
 from catvec_jax.files.columns import split_options
 from catvec_jax.text.categories import Categories
 from catvec_jax.text.corpus import Corpus
-from catvec_jax.text.tokenizer import is_word
+from catvec_jax.text.tokenizer import are_words
 
 
 class Keywords(NamedTuple):
@@ -56,7 +56,7 @@ def find_keywords(
 
 def describe(corpus: Corpus, members: sparse.csr_array, top: int, plain: bool) -> list[list[str]]:
     """The keywords of each group, given a matrix of rows by groups."""
-    worded = np.fromiter(map(is_word, corpus.words), bool, len(corpus.words))
+    worded = are_words(corpus.words, corpus.reader.edition)
     tally = bag_of_words if plain else presence
     total = sparse.csr_array((members.shape[1], len(worded)), dtype=np.float64)
     for rows in corpus.runs():

@@ -3,12 +3,12 @@
 import gzip
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from catvec_jax.errors import CatvecError, not_one_of
+from catvec_jax.errors import CatvecError
 from catvec_jax.files.atomic import atomic
 from catvec_jax.files.formats.delimited import delimited_pieces
 from catvec_jax.files.formats.json_rows import json_lines_pieces, json_pieces
@@ -22,23 +22,22 @@ _IN_MEMORY = 32 * 2**20
 """Bytes of rows that wait in memory to be written. More go to a temporary file."""
 
 
-def write_tables(tables: Iterable[Table], path: Path | None, format: str | None = None) -> int:
+def write_tables(tables: Iterable[Table], path: Path | None) -> int:
     """Write every row, whole or not at all, and return how many there were.
 
     Args:
         tables: Consumed once. They need not all have the same columns.
-        path: `None` or `-` is standard output.
-        format: One of `FORMATS`. By default the name's ending, or CSV on standard output.
+        path: Its ending names one of `FORMATS`. `None` or `-` is CSV on standard output.
     """
     path = None if path is None or str(path) == "-" else Path(path)
-    format = _format_of(path, format)
+    format = _format_of(path) if path else "csv"
     with ExitStack() as stack:
         temporary = stack.enter_context(atomic(path)) if path else None
         folder = str(temporary.parent) if temporary else None
         scratch = stack.enter_context(scratch_file(folder, _IN_MEMORY))
         spool = Spool(tables, scratch, folder)
         if temporary is None:
-            _print(_pieces(spool, format, "\n", sys.stdout.isatty()))
+            _print(delimited_pieces(spool, ",", "\n", sys.stdout.isatty()))
         elif format == "parquet":
             from catvec_jax.files.formats.parquet import write_parquet
 
@@ -52,11 +51,11 @@ def write_tables(tables: Iterable[Table], path: Path | None, format: str | None 
     return spool.rows
 
 
-def check_output(path: Path | None, inputs: Sequence[Path], format: str | None = None) -> None:
+def check_output(path: Path | None, inputs: Sequence[Path]) -> None:
     """Refuse, before any work is done, a table that could not be written or would harm an input."""
     if path is not None and str(path) != "-":
         check_destination(Path(path), inputs)
-        _format_of(Path(path), format)
+        _format_of(Path(path))
 
 
 def check_destination(path: Path, inputs: Sequence[Path]) -> None:
@@ -80,26 +79,14 @@ def _is_same(path: Path, source: Path) -> bool:
         return False
 
 
-def _format_of(path: Path | None, format: str | None) -> str:
-    if format is None and path is not None:
-        endings = [f".{name}" for name in FORMATS] + [f".{name}.gz" for name in TEXT_FORMATS]
-        name = path.name.lower().replace(".ndjson", ".jsonl")
-        ending = next((ending for ending in endings if name.endswith(ending)), None)
-        if ending is None:
-            raise CatvecError(
-                f"The name {path} does not say what to write. End it in {', '.join(endings)}."
-            )
-        return ending.split(".")[1]
-    known = FORMATS if path else TEXT_FORMATS
-    if format is not None and format not in known:
-        raise not_one_of("output format" if path else "format for standard output", format, known)
-    return format or "csv"
-
-
-def _pieces(spool: Spool, format: str, line_end: str, terminal: bool) -> Iterator[str]:
-    if format in ("csv", "tsv"):
-        return delimited_pieces(spool, "," if format == "csv" else "\t", line_end, terminal)
-    return json_lines_pieces(spool) if format == "jsonl" else json_pieces(spool)
+def _format_of(path: Path) -> str:
+    endings = [f".{name}" for name in FORMATS] + [f".{name}.gz" for name in TEXT_FORMATS]
+    for ending in endings:
+        if path.name.lower().replace(".ndjson", ".jsonl").endswith(ending):
+            return ending.split(".")[1]
+    raise CatvecError(
+        f"The name {path} does not say what to write. End it in {', '.join(endings)}."
+    )
 
 
 def _save(spool: Spool, format: str, path: Path) -> None:
@@ -109,7 +96,10 @@ def _save(spool: Spool, format: str, path: Path) -> None:
             file = stack.enter_context(gzip.GzipFile("", "wb", 4, file, mtime=0))
         if format in ("csv", "tsv"):
             file.write("\ufeff".encode())  # or Excel takes UTF-8 for the local code page
-        for piece in _pieces(spool, format, "\r\n", terminal=False):
+            pieces = delimited_pieces(spool, "," if format == "csv" else "\t", "\r\n", False)
+        else:
+            pieces = json_lines_pieces(spool) if format == "jsonl" else json_pieces(spool)
+        for piece in pieces:
             file.write(piece.encode())
 
 

@@ -166,6 +166,11 @@ class Calibration:
         Each is set on the held-out rows that the ones before leave unanswered. It is as low as
         keeps both its own answers' precision and the Wilson lower bound on that of all so far.
         """
+        if self.held_out is None and not self.unsupported:
+            raise CatvecError(
+                "This model was not calibrated on held-out rows, so it cannot promise a precision. "
+                "Train it again without `--validation 0`, or join it with `--calibrate DATA`."
+            )
         if not 0 < precision < 1:
             raise CatvecError(f"The precision is {precision!r}. Give a fraction, such as 0.95.")
         if (precision, level) not in self._thresholds:

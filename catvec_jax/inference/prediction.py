@@ -75,7 +75,7 @@ def answer(model: Trained, texts: Texts, question: Question) -> Answers:
     steps, confidence = np.where(known, 0, -1), chances[:, 0]
     least = calibration.threshold if model.several else np.inf
     if question.precision is not None:
-        needed = _thresholds(model, question.precision, question.level)
+        needed = calibration.thresholds(model.categories, question.precision, question.level)
         _, confidences = ancestry(ids, chances, model.categories, question.level)
         enough = (confidences >= np.array(needed)[:, None]) & known
         steps = np.where(enough.any(0), enough.argmax(0), -1)
@@ -83,15 +83,6 @@ def answer(model: Trained, texts: Texts, question: Question) -> Answers:
         least = max(least, needed[0], question.precision)
     named = (1 + (chances[:, 1:] >= least).sum(1)) * (steps == 0)
     return Answers(ids, chances, named, steps, confidence)
-
-
-def _thresholds(model: Trained, precision: float, level: int | None) -> list[float]:
-    if model.calibration.held_out is None and not model.calibration.unsupported:
-        raise CatvecError(
-            "This model was not calibrated on held-out rows, so it cannot promise a precision. "
-            "Train it again without `--validation 0`, or join it with `--calibrate DATA`."
-        )
-    return model.calibration.thresholds(model.categories, precision, level)
 
 
 def predict_blocks(

@@ -1,7 +1,6 @@
 """Validation splits. Near-duplicates stay on one side, or the score would be too high."""
 
 import zlib
-from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float, Int, UInt32
@@ -22,7 +21,8 @@ def signatures(tokens: Tokens) -> UInt32[np.ndarray, "texts bands"]:
     model numbers do not tell two texts apart. Texts that share 90 % of their other words agree
     in some band 88 % of the time, and texts that share 40 % agree 5 % of the time.
     """
-    state = _checksums(tokens.words)
+    encoded = (word.encode(errors="surrogatepass") for word in tokens.words)
+    state = np.fromiter(map(zlib.crc32, encoded), np.uint32, len(tokens.words))
     bare = (word.partition(LANG_MARK)[2] or word for word in tokens.words)
     minor = ~np.fromiter(map(str.isalpha, bare), bool, len(tokens.words))
     filled = np.flatnonzero(tokens.ids.lengths)
@@ -94,11 +94,6 @@ def folds(
     fold[order] = (np.cumsum(sizes[order]) - sizes[order] / 2) // size
     held = (np.flatnonzero(fold[groups] == index) for index in range(count))
     return [rows for rows in held if 0 < len(rows) < len(groups)]
-
-
-def _checksums(words: Sequence[str]) -> UInt32[np.ndarray, " words"]:
-    encoded = (word.encode(errors="surrogatepass") for word in words)
-    return np.fromiter(map(zlib.crc32, encoded), np.uint32, len(words))
 
 
 def _components(keys: list[np.ndarray]) -> Int[np.ndarray, " rows"]:

@@ -183,8 +183,7 @@ def _find_words(text: str, tokenizer: str, edition: int) -> list[str]:
     runs = [run for run in dict.fromkeys(found) if len(run) > 1 and _has_japanese(run[1])]
     japanese = list(filter(_has_kana, runs)) if tokenizer == "auto" else runs
     parts = {run: list(run) for run in runs}
-    engine: Any = "mecab" if tokenizer == "mecab" else "nagisa"
-    parts.update(zip(japanese, segment(japanese, engine), strict=True))
+    parts.update(zip(japanese, segment(japanese, tokenizer), strict=True))
     return [word for token in found for word in parts.get(token, (token,))]
 
 

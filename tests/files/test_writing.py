@@ -117,10 +117,10 @@ def test_parquet_finds_a_type_for_every_column(tmp_path):
     }
 
 
-def test_json_is_strict_and_has_no_control_characters(capsys):
+def test_json_is_strict_and_has_no_control_characters(tmp_path):
     cells = [math.nan, np.float32(0.5), datetime.date(2024, 5, 1), "\x9b\x1b\ud83d"]
-    write_tables([Table({"a": cells})], None, "json")
-    out = capsys.readouterr().out
+    write_tables([Table({"a": cells})], tmp_path / "out.json")
+    out = (tmp_path / "out.json").read_text("utf-8")
     assert out.isascii()
     assert [row["a"] for row in json.loads(out)] == [None, 0.5, "2024-05-01", cells[-1]]
 

@@ -49,7 +49,6 @@ class BagOfCentroids:
 
     def names(self, top: int = 5) -> list[list[str]]:
         """Each dimension's words, those nearest to its centre first."""
-        require_whole(top=top)
         closeness = (unit(self.lexicon.table) * self.centres[self.cluster]).sum(1)
         return self.lexicon.names(self.cluster, closeness, len(self.centres), top)
 

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from catvec_jax.core.ragged import Ragged, leaders
-from catvec_jax.errors import CatvecError
+from catvec_jax.errors import CatvecError, require_whole
 from catvec_jax.files.columns import Columns
 from catvec_jax.files.records import Records, read_records
 from catvec_jax.files.word_vectors import WordVectors
@@ -73,5 +73,6 @@ class Lexicon:
         top: int,
     ) -> list[list[str]]:
         """For each cluster, those of its words that score highest."""
+        require_whole(top=top)
         best = leaders(cluster, scores, count, top)
         return [[self.words.keys[row] for row in rows] for rows in best]

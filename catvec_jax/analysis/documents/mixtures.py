@@ -78,7 +78,6 @@ class SemanticSpace:
 
     def names(self, top: int = 5) -> list[list[str]]:
         """Each component's likeliest words. A hybrid's other dimensions follow these."""
-        require_whole(top=top)
         logs = self._densities
         return self.lexicon.names(logs.argmax(1), logs.max(1), logs.shape[1], top)
 

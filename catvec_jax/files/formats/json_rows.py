@@ -3,14 +3,14 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, compress
+from itertools import chain
 from typing import Any
 
 from catvec_jax.errors import CatvecError
 from catvec_jax.files import limits
 from catvec_jax.files.formats import lists
 from catvec_jax.files.formats.grid import check_width
-from catvec_jax.files.formats.streams import split_lines
+from catvec_jax.files.formats.streams import numbered_lines
 from catvec_jax.files.formats.values import as_json
 from catvec_jax.files.spool import Spool
 from catvec_jax.files.table import Table
@@ -38,13 +38,7 @@ def from_dicts(rows: list[Any], numbers: Sequence[int], source: str, unit: str) 
 
 def read_json_lines(texts: Iterable[str], name: str) -> Iterator[Table]:
     """One object a line."""
-    first = 1
-    for lines in split_lines(texts, name):
-        numbers: Sequence[int] = range(first, first + len(lines))
-        first += len(lines)
-        if any(map(str.isspace, lines)):
-            keep = [not line.isspace() for line in lines]
-            lines, numbers = list(compress(lines, keep)), list(compress(numbers, keep))
+    for lines, numbers in numbered_lines(texts, name):
         try:
             rows = json.loads(f"[{','.join(lines)}]")
         except (ValueError, RecursionError):

@@ -5,30 +5,18 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from catvec_jax.errors import CatvecError
-from catvec_jax.files import limits
-from catvec_jax.files.formats.streams import split_lines
+from catvec_jax.files.formats.streams import numbered_lines
 from catvec_jax.files.table import Table
 
 LABEL = "__label__"
 _SPACES = re.compile("[ \t\v\f\0]+")  # what fastText splits on: no wide or no-break space
 
 
-def _blocks(texts: Iterable[str], name: str) -> Iterator[dict[int, str]]:
-    """The lines that are not blank, by number."""
-    first = 1
-    for lines in split_lines(texts, name):
-        for start in range(0, len(lines), limits.BLOCK_ROWS):
-            numbered = enumerate(lines[start : start + limits.BLOCK_ROWS], first + start)
-            if block := {n: line for n, line in numbered if not line.isspace()}:
-                yield block
-        first += len(lines)
-
-
 def read_fasttext(texts: Iterable[str], name: str) -> Iterator[Table]:
     """Columns `text` and `category`. A word that starts with `__label__` is a category."""
-    for block in _blocks(texts, name):
+    for lines, numbers in numbered_lines(texts, name):
         columns: dict[str, list[Any]] = {"text": [], "category": []}
-        for line in block.values():
+        for line in lines:
             if line.startswith(LABEL) and line.count(LABEL) == 1:
                 label, *words = _SPACES.split(line.rstrip(), 1)
                 labels = [label.removeprefix(LABEL)]
@@ -38,14 +26,14 @@ def read_fasttext(texts: Iterable[str], name: str) -> Iterator[Table]:
                 words = [word for word in words if not word.startswith(LABEL)]
             columns["text"].append(" ".join(words))
             columns["category"].append(labels[0] if len(labels) == 1 else labels or None)
-        yield Table(columns, name, list(block), "line")
+        yield Table(columns, name, numbers, "line")
 
 
 def read_category2vec(texts: Iterable[str], name: str) -> Iterator[Table]:
     """Columns `category`, `entity` and `text`, a list of tokens."""
-    for block in _blocks(texts, name):
-        rows = [line.rstrip("\r\n").split("\t") for line in block.values()]
-        for number, row in zip(block, rows, strict=True):
+    for lines, numbers in numbered_lines(texts, name):
+        rows = [line.rstrip("\r\n").split("\t") for line in lines]
+        for number, row in zip(numbers, rows, strict=True):
             if len(row) < 2:
                 raise CatvecError(
                     f"{name}, line {number} has no tab: {row[0][:80]!r}. "
@@ -56,4 +44,4 @@ def read_category2vec(texts: Iterable[str], name: str) -> Iterator[Table]:
             "entity": [row[1] for row in rows],
             "text": [list(filter(None, row[2:])) for row in rows],
         }
-        yield Table(columns, name, list(block), "line")
+        yield Table(columns, name, numbers, "line")

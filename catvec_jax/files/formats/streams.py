@@ -5,8 +5,8 @@ import gzip
 import io
 import logging
 import zlib
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, compress
 from typing import IO, Any, NoReturn
 
 from catvec_jax.errors import CatvecError
@@ -143,6 +143,21 @@ def split_lines(texts: Iterable[str], name: str) -> Iterator[list[str]]:
             )
     if lines := _lines("".join(started)):
         yield lines
+
+
+def numbered_lines(texts: Iterable[str], name: str) -> Iterator[tuple[list[str], Sequence[int]]]:
+    """Blocks of the lines that are not blank, and the number of each line."""
+    first = 1
+    for batch in split_lines(texts, name):
+        for start in range(0, len(batch), limits.BLOCK_ROWS):
+            lines = batch[start : start + limits.BLOCK_ROWS]
+            numbers: Sequence[int] = range(first, first + len(lines))
+            first += len(lines)
+            if any(map(str.isspace, lines)):
+                keep = [not line.isspace() for line in lines]
+                lines, numbers = list(compress(lines, keep)), list(compress(numbers, keep))
+            if lines:
+                yield lines, numbers
 
 
 def _lines(text: str) -> list[str]:

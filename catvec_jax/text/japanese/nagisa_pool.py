@@ -14,11 +14,15 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
+
+from catvec_jax.core.ragged import batches_of
 from catvec_jax.errors import CatvecError
 from catvec_jax.text.threads import cores
 
@@ -96,10 +100,12 @@ if hasattr(os, "register_at_fork"):
 
 def word_lengths(runs: Sequence[str]) -> list[list[int]]:
     """The lengths of each run's words. Much text is shared among the cores."""
-    shares = min(sum(map(len, runs)) // _SHARE, _MOST_WORKERS)
+    sizes = np.fromiter(map(len, runs), np.int64)
+    requests = (list(runs[a:b]) for a, b in pairwise(batches_of(sizes, _REQUEST, len(runs))))
+    shares = min(int(sizes.sum()) // _SHARE, _MOST_WORKERS)
     count = min(shares, cores()) if shares > 1 else 1
     if count == 1:
-        return [lengths for request in _requests(runs) for lengths in _kept.ask(request)]
+        return [lengths for request in requests for lengths in _kept.ask(request)]
     idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
 
     def ask(request: list[str]) -> list[list[int]]:
@@ -115,17 +121,4 @@ def word_lengths(runs: Sequence[str]) -> list[list[int]]:
             idle.put(stack.enter_context(closing(_Worker())))
         threads = ThreadPoolExecutor(count)
         stack.callback(threads.shutdown, cancel_futures=True)
-        return [lengths for reply in threads.map(ask, _requests(runs)) for lengths in reply]
-
-
-def _requests(runs: Sequence[str]) -> Iterator[list[str]]:
-    request: list[str] = []
-    size = 0
-    for run in runs:
-        request.append(run)
-        size += len(run)
-        if size >= _REQUEST:
-            yield request
-            request, size = [], 0
-    if request:
-        yield request
+        return [lengths for reply in threads.map(ask, requests) for lengths in reply]

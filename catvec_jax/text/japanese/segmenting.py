@@ -2,12 +2,12 @@
 
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from catvec_jax.errors import CatvecError, not_one_of
+from catvec_jax.errors import CatvecError
 from catvec_jax.text.japanese import nagisa_pool
 
 _PIECE = 1000
@@ -20,18 +20,15 @@ _WORTH_CACHING = 20_000
 _mecab_lock = threading.Lock()
 
 
-def segment(runs: Sequence[str], engine: Literal["nagisa", "mecab"]) -> list[list[str]]:
-    """The words of each run of kana and kanji. Joined, they are the run again."""
-    engines: dict[str, Callable[[Sequence[str]], list[list[int]]]]
-    engines = {"nagisa": _nagisa, "mecab": _mecab}
-    if engine not in engines:
-        raise not_one_of("Japanese tokeniser", engine, engines)
+def segment(runs: Sequence[str], engine: str) -> list[list[str]]:
+    """The words of each run, by `mecab` or else by nagisa. Joined, they are the run again."""
+    word_lengths = _mecab if engine == "mecab" else _nagisa
     pieces = [
         run[max(start - _MARGIN, 0) : start + _PIECE + _MARGIN]
         for run in runs
         for start in range(0, len(run), _PIECE)
     ]
-    lengths = iter(engines[engine](pieces) if pieces else ())
+    lengths = iter(word_lengths(pieces) if pieces else ())
     words = []
     for run in runs:
         cuts = [0]
