@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import catvec_jax
+from catvec_jax import analysis
 from catvec_jax.cli import options as o
 from catvec_jax.cli.options import option
 from catvec_jax.cli.terminal import note, print_json, print_table, watching
+from catvec_jax.files.atomic import check_destination
 from catvec_jax.files.columns import split_options
 
 if TYPE_CHECKING:
@@ -51,15 +54,15 @@ def communities(
     **given: Any,
 ) -> None:
     """Find the communities of a graph, to train on as categories."""
-    from catvec_jax.analysis.communities.find import NODES, find_communities
+    from catvec_jax.analysis.communities.find import NODES
     from catvec_jax.files.records import read_records
     from catvec_jax.files.table import free_names
     from catvec_jax.files.writing import check_output, write_tables
 
-    _check_file(output)
+    _refuse_standard_output(output)
     check_output(output, [edges, *data])
     blocks = list(read_records(data, NODES, **split_options(given)[0]))
-    found = find_communities(
+    found = analysis.find_communities(
         edges, blocks, source=source, target=target, mutual=mutual, max_degree=max_degree,
         resolution=resolution, min_size=min_size, sample=sample, balance=balance, top=top,
         plain=plain, **given,
@@ -89,9 +92,7 @@ def keywords(
     **given: Any,
 ) -> None:
     """List the words that set each category apart."""
-    from catvec_jax.analysis.keywords import find_keywords
-
-    found = find_keywords(data, top=top, level=level, plain=plain, **given)
+    found = analysis.find_keywords(data, top=top, level=level, plain=plain, **given)
     if json:
         print_json({"categories": found})
         return
@@ -127,14 +128,11 @@ def usage(
     **given: Any,
 ) -> None:
     """Find words whose meaning depends on the category, and how alike categories write."""
-    from catvec_jax.analysis.usage.compare import word_usage
-    from catvec_jax.files.writing import check_destination
-
     if output:
-        _check_file(output)
+        _refuse_standard_output(output)
         check_destination(output, [*data, edges] if edges else data)
     with watching() as control:
-        found = word_usage(
+        found = analysis.word_usage(
             data,
             only=only or None, max_categories=max_categories, size=size, min_count=min_count,
             top=top, edges=edges, source=source, target=target, mutual=mutual,
@@ -164,21 +162,14 @@ def report(
     **given: Any,
 ) -> None:
     """Write one page about a model: a map of its categories, its loss and its errors."""
-    from catvec_jax.analysis.report.page import write_report
-    from catvec_jax.files.writing import check_destination
-    from catvec_jax.model import load
-
     check_destination(output, data or [])
-    loaded = load(model)
+    loaded = catvec_jax.load(model)
     rows = loaded.read(data, labelled=True, **given) if data else None
-    write_report(loaded, output, rows, usage=usage, title=title or model.resolve().name)
+    analysis.write_report(loaded, output, rows, usage=usage, title=title or model.resolve().name)
     note(f"Wrote {output}. Open it in a browser.")
 
 
-COMMANDS = (report, keywords, communities, usage)
-
-
-def _check_file(output: Path) -> None:
+def _refuse_standard_output(output: Path) -> None:
     if str(output) == "-":
         raise typer.BadParameter("Standard output has the summary. Name a file.", param_hint="-o")
 

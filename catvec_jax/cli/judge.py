@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import catvec_jax
 from catvec_jax.cli import options as o
 from catvec_jax.cli.options import option
 from catvec_jax.cli.terminal import print_json, print_table, watching
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
     from catvec_jax.analysis.audit import Finding
     from catvec_jax.files.records import Records
     from catvec_jax.files.table import Table
-    from catvec_jax.inference.evaluation import Evaluation
 
 Show = Annotated[int, option("Rows to show of each table. --json has them all.", min=1)]
 
@@ -32,9 +32,7 @@ def evaluate(
     **given: Any,
 ) -> None:
     """Score a model on labelled rows."""
-    from catvec_jax.model import load
-
-    first, second = load(model), against and load(against)
+    first, second = catvec_jax.load(model), against and catvec_jax.load(against)
     blocks: Any = first.read(data, labelled=True, **given)
     blocks = list(blocks) if second else blocks
     scores = first.evaluate(blocks, precision=precision)
@@ -67,7 +65,6 @@ def audit(
     **given: Any,
 ) -> None:
     """Find rows that are probably filed wrongly, and categories that cannot be told apart."""
-    from catvec_jax.analysis.audit import audit as find_suspects
     from catvec_jax.files.records import read_records
     from catvec_jax.files.writing import check_output, write_tables
 
@@ -75,7 +72,7 @@ def audit(
     reading, _ = split_options(given)
     blocks = list(read_records(data, need_category=True, **reading))
     with watching() as control:
-        found = find_suspects(blocks, control=control, **given)
+        found = catvec_jax.audit(blocks, control=control, **given)
     rows = write_tables(_audited(blocks, found.findings, Columns().named(given)), output)
     suspects = sum(finding.suspicion >= 0.99 for finding in found.findings)
     if json:
@@ -125,7 +122,7 @@ def _audited(
     )
 
 
-def _print_scores(scores: "Evaluation", several: bool, show: int) -> None:
+def _print_scores(scores: "catvec_jax.Evaluation", several: bool, show: int) -> None:
     names = ["rows", "accuracy", "top5", "macro_f1", "ece"]
     names += ["precision", "recall"] * several + ["skipped"] * bool(scores.skipped)
     print_table(None, names, [[getattr(scores, name) for name in names]])

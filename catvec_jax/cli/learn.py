@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import catvec_jax
 from catvec_jax.cli import options as o
 from catvec_jax.cli.cluster import connect
 from catvec_jax.cli.options import option
 from catvec_jax.cli.terminal import note, print_json, watching
 from catvec_jax.files.locks import locked
 from catvec_jax.files.printable import printable
+from catvec_jax.training.control import Control
 
 if TYPE_CHECKING:
     from catvec_jax.inference.trained import Summary
-    from catvec_jax.model import Model
-    from catvec_jax.training.control import Control
 
 RUN = "Long runs"
 LISTED = 20
@@ -47,14 +47,13 @@ def train(
     **given: Any,
 ) -> None:
     """Learn from labelled texts, and save the model."""
-    from catvec_jax import model
-    from catvec_jax.storage.folder import check_destination
+    from catvec_jax.storage.folder import check_folder
 
-    check_destination(output)
+    check_folder(output)  # before waiting for the other processes
     saves = connect(coordinator, processes, process_id) == 0
 
-    def run(control: "Control") -> "Model":
-        return model.train(data, control=control, **given)
+    def run(control: Control) -> "catvec_jax.Model":
+        return catvec_jax.train(data, control=control, **given)
 
     _learn(
         run, output, json, saves, resume=resume, checkpoint_seconds=checkpoint_every, shard=shard
@@ -74,14 +73,13 @@ def update(
     **given: Any,
 ) -> None:
     """Teach a model new rows, words and categories. A row with a known id replaces the old."""
-    from catvec_jax.model import load
-    from catvec_jax.storage.folder import check_destination
+    from catvec_jax.storage.folder import check_folder
 
-    def run(control: "Control") -> "Model":
-        return load(model).update(data, control=control, **given)
+    def run(control: Control) -> "catvec_jax.Model":
+        return catvec_jax.load(model).update(data, control=control, **given)
 
     if output:
-        check_destination(output)
+        check_folder(output)
     _learn(run, output or model, json, resume=resume, checkpoint_seconds=checkpoint_every)
 
 
@@ -95,12 +93,11 @@ def join(
     ] = None,
 ) -> None:
     """Make one joint model from saved ones."""
-    from catvec_jax import model
-    from catvec_jax.storage.folder import check_destination
+    from catvec_jax.storage.folder import check_folder
 
-    check_destination(output)
+    check_folder(output)
     with _sole_writer(output):
-        joint = model.join(models, calibrate)
+        joint = catvec_jax.join(models, calibrate)
         joint.save(output)
     note(f"Saved {joint} to {output}.")
     if calibrate is None:
@@ -108,7 +105,7 @@ def join(
 
 
 def _learn(
-    run: Callable[["Control"], "Model"],
+    run: Callable[[Control], "catvec_jax.Model"],
     output: Path,
     json: bool,
     saves: bool = True,

@@ -1,4 +1,4 @@
-"""The `catvec` command. Each command imports what it needs, so `--help` loads no JAX."""
+"""The `catvec` command. The library's names are imported on first use, so `--help` loads no JAX."""
 
 import logging
 import os
@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from catvec_jax.cli import analyse, conform, judge, learn, use
+from catvec_jax.cli import analyse, judge, learn, use
 from catvec_jax.cli.compilation import keep_compiled_code
 from catvec_jax.cli.signals import stopping_tidily
 from catvec_jax.cli.terminal import note, write_any_character
@@ -26,13 +26,20 @@ app = typer.Typer(
 for command in (
     *(learn.train, use.predict, judge.evaluate, judge.audit, learn.update, learn.join),
     *(use.embed, use.similar, use.export),
-    *analyse.COMMANDS,
+    *(analyse.report, analyse.keywords, analyse.communities, analyse.usage),
 ):
     app.command()(command)
-app.command(
+
+
+@app.command(
     add_help_option=False,
     context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
-)(conform.conform)
+)
+def conform(ctx: typer.Context) -> None:
+    """Check catvec_jax, or your own implementation, against the reference."""
+    from catvec_reference.conform.main import main as run_kit
+
+    raise typer.Exit(run_kit(ctx.args))
 
 
 class _Notes(logging.Handler):

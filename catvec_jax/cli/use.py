@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import catvec_jax
 from catvec_jax.cli import options as o
 from catvec_jax.cli.options import option
 from catvec_jax.cli.terminal import note, print_json, print_table
 from catvec_jax.errors import CatvecError
+from catvec_jax.files.atomic import check_destination
 
 if TYPE_CHECKING:
     from catvec_jax.files.table import Table
     from catvec_jax.inference.prediction import Prediction, Question
-    from catvec_jax.model import Model
 
 
 @o.takes("text", "lang", *o.FILE)
@@ -46,11 +47,10 @@ def predict(
     """Write every row back, with `predicted` and `confidence`."""
     from catvec_jax.files.writing import check_output, write_tables
     from catvec_jax.inference.prediction import Question, predict_blocks
-    from catvec_jax.model import load
 
-    _check_outside(output, model)
+    _refuse_manifest(output, model)
     check_output(output, data)
-    loaded, question = load(model), Question(top, level, precision, explain)
+    loaded, question = catvec_jax.load(model), Question(top, level, precision, explain)
     blocks = loaded.read(data, **given)
     counts = {"rows": 0, "answered": 0, "parents": 0}
 
@@ -88,11 +88,9 @@ def embed(
 ) -> None:
     """Write a unit vector for each row, or a zero one where no word is known."""
     from catvec_jax.files.exporting import write_array
-    from catvec_jax.files.writing import check_destination
-    from catvec_jax.model import load
 
     check_destination(output, data)
-    loaded = load(model)
+    loaded = catvec_jax.load(model)
     blocks = loaded.read(data, **given)
     rows = write_array(loaded.embed_blocks(blocks), loaded.dim, output)
     if json:
@@ -117,9 +115,7 @@ def similar(
     json: o.Json = False,
 ) -> None:
     """List what is nearest to a text, a word, an entity or a category."""
-    from catvec_jax.model import load
-
-    found = load(model).similar(
+    found = catvec_jax.load(model).similar(
         text, word=word, entity=entity, category=category, among=among, top=top, lang=lang
     )
     if json:
@@ -145,23 +141,21 @@ def export(
 ) -> None:
     """Write a model's vectors for other tools."""
     from catvec_jax.files import exporting
-    from catvec_jax.files.writing import check_destination
-    from catvec_jax.model import load
 
     for file in exporting.export_files(output):
         check_destination(file, [])
-    chosen = load(model).vectors(vectors)
+    chosen = catvec_jax.load(model).vectors(vectors)
     files = exporting.export(chosen, output)
     note(f"Wrote {len(chosen):,} vectors to {' and '.join(map(str, files))}.")
 
 
-def _check_outside(output: Path | None, model: Path) -> None:
+def _refuse_manifest(output: Path | None, model: Path) -> None:
     if output is not None and output.resolve() == (model / "model.json").resolve():
         raise CatvecError(f"{output} is part of the model. Choose another name for the output.")
 
 
 def _columns(
-    model: "Model", question: "Question", predictions: list["Prediction"]
+    model: "catvec_jax.Model", question: "Question", predictions: list["Prediction"]
 ) -> dict[str, list[Any]]:
     columns: dict[str, list[Any]] = {
         "predicted": [model.columns.cell(one.category) for one in predictions],

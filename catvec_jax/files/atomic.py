@@ -2,8 +2,8 @@
 
 import os
 import re
-import secrets
 import stat
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -43,7 +43,7 @@ def atomic(path: Path, like: Path | None = None, limits: Sequence[Access] = ()) 
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         raise CatvecError(f"{path} is not an ordinary file. Choose another name for the output.")
-    temporary = target.with_name(f".{secrets.token_hex(6)}.partial{Path(path).suffix[:16]}")
+    temporary = target.with_name(f".{os.urandom(6).hex()}.partial{Path(path).suffix[:16]}")
     try:
         old = (like or target).stat() if (like or target).exists() else None
         temporary.touch(0o600 if old else narrowed(0o666, limits), exist_ok=False)
@@ -81,3 +81,24 @@ def _copy_owner(old: os.stat_result, path: Path) -> None:
         with suppress(OSError):
             os.chown(path, -1, old.st_gid)
             os.chown(path, old.st_uid, -1)
+
+
+def check_destination(path: Path, inputs: Sequence[Path]) -> None:
+    """Refuse, before any work is done, a file that could not be written or is an input."""
+    if any(_is_same(path, Path(source)) for source in inputs):
+        raise CatvecError(f"{path} is also an input. Choose another name for the output.")
+    folder = Path(os.path.realpath(path)).parent
+    if os.path.isdir(path):  # noqa: PTH112 - `Path.is_dir` raises for a name that is too long
+        raise CatvecError(f"{path} is a folder. Name a file in it.")
+    if not os.path.isdir(folder):  # noqa: PTH112
+        raise CatvecError(f"Cannot write {path}: there is no folder {folder}. Make it first.")
+    if not os.access(folder, os.W_OK):
+        raise CatvecError(f"Cannot write {path}: {folder} is read-only. Choose another place.")
+
+
+def _is_same(path: Path, source: Path) -> bool:
+    try:
+        status = os.fstat(sys.stdin.fileno()) if str(source) == "-" else source.stat()
+        return os.path.samestat(status, path.stat())
+    except (OSError, ValueError):
+        return False

@@ -1,7 +1,6 @@
 """Writing tables, in the format that a file's name asks for."""
 
 import gzip
-import os
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from catvec_jax.errors import CatvecError
-from catvec_jax.files.atomic import atomic
+from catvec_jax.files.atomic import atomic, check_destination
 from catvec_jax.files.formats.delimited import delimited_pieces
 from catvec_jax.files.formats.json_rows import json_lines_pieces, json_pieces
 from catvec_jax.files.spool import Spool
@@ -52,31 +51,10 @@ def write_tables(tables: Iterable[Table], path: Path | None) -> int:
 
 
 def check_output(path: Path | None, inputs: Sequence[Path]) -> None:
-    """Refuse, before any work is done, a table that could not be written or would harm an input."""
+    """`check_destination` for a table, whose name must also say which format to write."""
     if path is not None and str(path) != "-":
         check_destination(Path(path), inputs)
         _format_of(Path(path))
-
-
-def check_destination(path: Path, inputs: Sequence[Path]) -> None:
-    """The checks of `check_output` that hold for any kind of file."""
-    if any(_is_same(path, Path(source)) for source in inputs):
-        raise CatvecError(f"{path} is also an input. Choose another name for the output.")
-    folder = Path(os.path.realpath(path)).parent
-    if os.path.isdir(path):  # noqa: PTH112 - `Path.is_dir` raises for a name that is too long
-        raise CatvecError(f"{path} is a folder. Name a file in it.")
-    if not os.path.isdir(folder):  # noqa: PTH112
-        raise CatvecError(f"Cannot write {path}: there is no folder {folder}. Make it first.")
-    if not os.access(folder, os.W_OK):
-        raise CatvecError(f"Cannot write {path}: {folder} is read-only. Choose another place.")
-
-
-def _is_same(path: Path, source: Path) -> bool:
-    try:
-        status = os.fstat(sys.stdin.fileno()) if str(source) == "-" else source.stat()
-        return os.path.samestat(status, path.stat())
-    except (OSError, ValueError):
-        return False
 
 
 def _format_of(path: Path) -> str:

@@ -50,7 +50,7 @@ _last_saved: dict[Path, Stamp] = {}
 """What this process last saved to each folder."""
 
 
-def check_destination(path: Path) -> None:
+def check_folder(path: Path) -> None:
     """Refuse a place that holds anything but a model, or where none could be written."""
     if not path.exists():
         if not (parent := next(p for p in path.absolute().parents if p.exists())).is_dir():
@@ -66,7 +66,7 @@ def check_destination(path: Path) -> None:
 
 def save(model: Trained, path: Path) -> None:
     """The tensors go first, under a new name. Replacing the manifest then changes the model."""
-    check_destination(path)
+    check_folder(path)
     packed, arrays = pack(model)
     body = json.dumps(packed, separators=(",", ":"), allow_nan=False)
     new = Stamp(f"tensors-{_checksum(arrays):08x}.safetensors", zlib.crc32(body.encode()))

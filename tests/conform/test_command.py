@@ -8,7 +8,7 @@ import typer
 from conform.planted import Planted
 from typer.testing import CliRunner
 
-from catvec_jax.cli.conform import conform
+from catvec_jax.cli.main import conform
 from catvec_reference.conform import Reference
 from catvec_reference.conform.exchange import read_cases
 from catvec_reference.conform.main import main

@@ -12,8 +12,7 @@ from typing import Any
 from catvec_jax.analysis.report.contents import contents
 from catvec_jax.analysis.usage.results import Usage
 from catvec_jax.errors import CatvecError
-from catvec_jax.files.atomic import atomic
-from catvec_jax.files.writing import check_destination
+from catvec_jax.files.atomic import atomic, check_destination
 from catvec_jax.model import Model
 
 SCRIPTS = ("elements.js", "charts.js", "map.js", "sections.js")
