@@ -87,7 +87,7 @@ def embed(
     **given: Any,
 ) -> None:
     """Write a unit vector for each row, or a zero one where no word is known."""
-    from catvec_jax.files.exporting import write_array
+    from catvec_jax.files.word_vectors import write_array
 
     check_destination(output, data)
     loaded = catvec_jax.load(model)
@@ -140,12 +140,12 @@ def export(
     vectors: Annotated[str, option("words, entities or categories.")] = "words",
 ) -> None:
     """Write a model's vectors for other tools."""
-    from catvec_jax.files import exporting
+    from catvec_jax.files import word_vectors
 
-    for file in exporting.export_files(output):
+    for file in word_vectors.export_files(output):
         check_destination(file, [])
     chosen = catvec_jax.load(model).vectors(vectors)
-    files = exporting.export(chosen, output)
+    files = word_vectors.export(chosen, output)
     note(f"Wrote {len(chosen):,} vectors to {' and '.join(map(str, files))}.")
 
 

@@ -14,8 +14,7 @@ from sklearn.preprocessing import normalize
 import catvec_jax
 from catvec_jax import CatvecError
 from catvec_jax.analysis import AveragePooling, Usage, write_report
-from catvec_jax.analysis.report.contents import contents
-from catvec_jax.analysis.report.page import render
+from catvec_jax.analysis.report.page import contents, render
 from catvec_jax.analysis.usage.results import Ambiguity, Pair, Sense
 
 MARKUP = '</script><!--<img src=x onerror="document.title=1"> $script &amp;'

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from catvec_jax.errors import CatvecError
-from catvec_jax.files.exporting import export
-from catvec_jax.files.word_vectors import WordVectors
+from catvec_jax.files.word_vectors import WordVectors, export
 
 
 @pytest.mark.parametrize("bad", ["нож".encode()[:-1], b""])
