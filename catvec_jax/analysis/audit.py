@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Real
 
 from catvec_jax.errors import CatvecError
 from catvec_jax.files.cells import Label
@@ -71,33 +71,14 @@ def audit(
     )
     settings = {name: value for name, value in options.items() if name not in LISTS}
     run = prepare(blocks, {"model": "classifier"} | settings, control or Control())
-    corpus, empty = run.corpus, run.model
+    corpus, tree = run.corpus, run.model.categories
     if (found := cross_validate(run, FOLDS)) is None:
         raise CatvecError(
             f"The {len(corpus):,} rows are too few or too alike to be checked against each other. "
             "An audit needs at least two different rows with a category."
         )
     rows, held_out, support = found
-    labelled = np.flatnonzero(held_out.truth.lengths)
-    several = bool((held_out.truth.lengths > 1).any())
-    chances = Calibration.fit(held_out.take(labelled), several).probabilities(held_out.ranking)
-    ids, chances = _beside_twins(held_out, chances, corpus.take(rows))
-    hits = matches(ids, held_out.truth)
-    other, own = (chances * ~hits).max(1), (chances * hits).max(1)
-    # The own category keeps a small chance, and more if the other folds barely have it.
-    suspicion = other / (other + own + 0.001 + 0.003 / (1 + support) ** 2)
-    labels = empty.categories.labels
-    judged = {
-        row: (doubt, labels[best] if sure else None, sure, text)
-        for row, doubt, best, sure, text in zip(
-            corpus.stored[rows].tolist(),
-            (suspicion * (held_out.truth.lengths > 0)).tolist(),
-            ids[:, 0].tolist(),
-            chances[:, 0].tolist(),
-            corpus.hashes[rows].tolist(),
-            strict=True,
-        )
-    }
+    judged = _judge(corpus.take(rows), held_out, support, tree.labels)
     names: list[str] = []
     for records in blocks:
         names += row_names(records.ids, len(names), len(records))
@@ -105,8 +86,34 @@ def audit(
         Finding(row, name, *judged.get(row, (0.0, None, 0.0))) for row, name in enumerate(names)
     ]
     findings.sort(key=lambda finding: -finding.suspicion)
-    checked = held_out.take(labelled)
-    return Audit(findings, _overlaps(checked, empty.categories), checked.accuracy)
+    checked = held_out.take(np.flatnonzero(held_out.truth.lengths))
+    return Audit(findings, _overlaps(checked, tree), checked.accuracy)
+
+
+def _judge(
+    corpus: Corpus, held_out: HeldOut, support: Real[np.ndarray, " rows"], labels: list[Label]
+) -> dict[int, tuple[float, Label | None, float, int]]:
+    """For each row, by its place in the input, the fields of its `Finding` from `suspicion` on."""
+    several = bool((held_out.truth.lengths > 1).any())
+    labelled = held_out.take(np.flatnonzero(held_out.truth.lengths))
+    chances = Calibration.fit(labelled, several).probabilities(held_out.ranking)
+    ids, chances = _beside_twins(held_out, chances, corpus)
+    hits = matches(ids, held_out.truth)
+    other, own = (chances * ~hits).max(1), (chances * hits).max(1)
+    # 0.001 keeps a row that fits no category from looking suspect. The last term adds up to 0.003
+    # where the other folds had few rows (`support`) of its category, and so could not suggest it.
+    suspicion = other / (other + own + 0.001 + 0.003 / (1 + support) ** 2)
+    return {
+        row: (doubt, labels[best] if sure else None, sure, text)
+        for row, doubt, best, sure, text in zip(
+            corpus.stored.tolist(),
+            (suspicion * (held_out.truth.lengths > 0)).tolist(),
+            ids[:, 0].tolist(),
+            chances[:, 0].tolist(),
+            corpus.hashes.tolist(),
+            strict=True,
+        )
+    }
 
 
 def _beside_twins(

@@ -17,7 +17,7 @@ from catvec_jax.text.categories import Categories
 log = logging.getLogger(__name__)
 
 Z = 1.2816
-"""Lower bounds on precision hold with 90 % confidence."""
+"""The 90th percentile of a standard normal: lower bounds on precision hold 90 % of the time."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,7 +73,7 @@ class HeldOut:
             odds = np.exp(gaps / np.float32(temperature))
             return float(-np.log((odds * hits).sum(1) / odds.sum(1) + 1e-3).mean())
 
-        # The faint pull towards 1 decides where every row is right and lower is always better.
+        # If every row is right, the loss falls without end. A penalty on log(t) keeps t finite.
         best = 1.0
         for step in (2.0, 2**0.25):
             options = best * step ** np.arange(-3, 4)
@@ -112,16 +112,18 @@ class Calibration:
             return cls()
         ranking, hits = known.ranking, known.hits()
         temperature = known.temperature_and_loss()[0]
-        signs = _signs(ranking, _softmax(ranking.scores, temperature))
+        predictors = _predictors(ranking, _softmax(ranking.scores, temperature))
         wrong, recorded = hits[~hits[:, 0]], bool((ranking.familiarity >= 0).all())
         others, threshold = None, 0.5
         if several and hits.shape[1] > 1:
             later = ranking.scores[:, 1:] > ABSENT / 2
-            others = _logistic(signs[:, 1:][later], hits[:, 1:][later])
-            threshold = _best_f1(_sigmoid(signs[:, 1:] @ others), hits, len(known.truth.values))
+            others = _logistic(predictors[:, 1:][later], hits[:, 1:][later])
+            threshold = _best_f1(
+                _sigmoid(predictors[:, 1:] @ others), hits, len(known.truth.values)
+            )
         return cls(
             temperature,
-            _logistic(signs[:, 0], hits[:, 0]),
+            _logistic(predictors[:, 0], hits[:, 0]),
             others,
             threshold,
             float((wrong.any(1).sum() + 1) / (len(wrong) + 1)),
@@ -132,7 +134,7 @@ class Calibration:
 
     @classmethod
     def modest(cls, unsupported: str) -> Calibration:
-        """Fitted once, on five data sets with one row a category."""
+        """Cautious constants for a model with no held-out rows, fitted on five data sets."""
         return cls(2.4, (0.6, 0.0, -0.9), reach=0.5, unsupported=unsupported)
 
     def probabilities(
@@ -140,22 +142,22 @@ class Calibration:
     ) -> Float[np.ndarray, "texts candidates"]:
         """The chance that each ranked category is right. They fall from the first.
 
-        What the held-out rows' truth had outside the `candidates` goes to the rest.
+        What the first leaves is shared out: `reach` of it among the other leading `candidates`,
+        and the remainder among the categories after them.
         """
         shares = _softmax(ranking.scores, self.temperature)
-        signs = _signs(ranking, shares if self.others else shares[:, :1])
-        first = _sigmoid(signs[:, :1] @ self.first)
+        predictors = _predictors(ranking, shares if self.others else shares[:, :1])
+        first = _sigmoid(predictors[:, :1] @ self.first)
         if self.others:
-            rest = _sigmoid(signs[:, 1:] @ self.others)
+            rest = _sigmoid(predictors[:, 1:] @ self.others)
         else:
             near, far = np.hsplit(shares[:, 1:] + 1e-300, [(candidates or shares.shape[1]) - 1])
             parts = (near, self.reach), (far, max(1 - self.reach, 1e-3))
             rest = (1 - first) * np.hstack([s * p / p.sum(1, keepdims=True) for p, s in parts])
         chances = np.minimum.accumulate(np.hstack([first, rest]), axis=1)
         if self.familiar > 0:
-            chances *= np.clip(likeness(ranking, self.by_familiarity) / self.familiar, 0.01, 1)[
-                :, None
-            ]
+            alike = likeness(ranking, self.by_familiarity) / self.familiar
+            chances *= np.clip(alike, 0.01, 1)[:, None]
         return chances * (ranking.scores > ABSENT / 2) * ranking.known[:, None]
 
     def thresholds(
@@ -244,34 +246,39 @@ def _softmax(
     return odds / odds[:, :CANDIDATES].sum(1, keepdims=True)
 
 
-def _signs(
+def _predictors(
     ranking: Ranking, shares: Float[np.ndarray, "texts n"]
 ) -> Float[np.ndarray, "texts n 3"]:
     """What a category's chance is judged by: its log odds, its own evidence, and 1."""
     scores = ranking.scores[:, : shares.shape[1]]
-    signs = np.ones((*shares.shape, 3))
-    signs[..., 0] = np.log((shares + 1e-4) / (1 - shares + 1e-4))
-    signs[..., 1] = ranking.evidence[:, None] + np.maximum(scores - scores[:, :1], -50)
-    return signs
+    predictors = np.ones((*shares.shape, 3))
+    predictors[..., 0] = np.log((shares + 1e-4) / (1 - shares + 1e-4))
+    predictors[..., 1] = ranking.evidence[:, None] + np.maximum(scores - scores[:, :1], -50)
+    return predictors
 
 
 def _sigmoid(x: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
-    """Never 0, which would mean that there is no answer."""
+    """Clipped to about one in a million, since a chance of 0 stands for no answer."""
     return 1 / (1 + np.exp(-np.clip(x, -14, 14)))
 
 
-def _logistic(signs: Float[np.ndarray, "n 3"], right: Bool[np.ndarray, " n"]) -> tuple[float, ...]:
+def _logistic(
+    predictors: Float[np.ndarray, "n 3"], right: Bool[np.ndarray, " n"]
+) -> tuple[float, ...]:
     """Logistic regression by Newton's method, drawn towards leaving the odds as they are.
 
-    More evidence must never lower a confidence: where the rows say so, it is left out.
+    More evidence must never lower a confidence. If its weight comes out negative, the fit is
+    repeated with a penalty of 1e12 on that weight, which holds it at 0.
     """
-    prior, spread = np.array([1.0, 0, 0]), signs[:, 1].var() if len(signs) else 1
+    prior, spread = np.array([1.0, 0, 0]), predictors[:, 1].var() if len(predictors) else 1
     for stiffness in (4 * spread + 1e-3, 1e12):
         pull, weights = np.diag([4, stiffness, 1]), np.zeros(3)
         for _ in range(25):
-            chance = _sigmoid(signs @ weights)
-            slope = signs.T @ (chance - right) + pull @ (weights - prior)
-            weights -= np.linalg.solve((signs.T * (chance * (1 - chance))) @ signs + pull, slope)
+            chance = _sigmoid(predictors @ weights)
+            slope = predictors.T @ (chance - right) + pull @ (weights - prior)
+            weights -= np.linalg.solve(
+                (predictors.T * (chance * (1 - chance))) @ predictors + pull, slope
+            )
         if weights[1] >= 0:
             break
     return tuple(weights.tolist())

@@ -26,9 +26,9 @@ LENGTHS = (1.0, 1.3, 0.15, 1.0)
 The bias is one feature that every text has."""
 LEAD_BOOST, LEAD_LENGTH = 2.0, 8.0
 """A word at position `i` counts `1 + 2 / (1 + (i / 8)²)` times: titles and names come first."""
-ROOMY = 2**19
+KEEP_ALL_BELOW = 2**19
 """Up to this many features, even those seen in one text are kept."""
-MOST = 2**21
+MOST_NEW = 2**21
 """The most features that one training or update adds. The commonest are kept."""
 _POSITION_BITS = np.uint64(26)
 """The bits of 64 that a key leaves free. `_distinct` stores a position in them."""
@@ -76,8 +76,8 @@ class Features:
         """With the features that these `texts` bring, the commonest first."""
         keys, frequency = _frequencies(shards)
         new = (self._find(keys) < 0) & (frequency > 0)
-        roomy = new.sum() <= max(ROOMY - len(self), ROOMY // 32)
-        new &= frequency >= max(1 if roomy else 2, _least_frequency(frequency[new], MOST))
+        keep_all = new.sum() <= max(KEEP_ALL_BELOW - len(self), KEEP_ALL_BELOW // 32)
+        new &= frequency >= max(1 if keep_all else 2, _least_frequency(frequency[new], MOST_NEW))
         keys, frequency, total = keys[new], frequency[new], self.texts + texts
         ids = np.empty(len(keys), np.int32)
         rarity = -np.minimum(frequency, 2**15 - 1).astype(np.int16)
@@ -190,8 +190,8 @@ def _frequencies(
         found = [np.bincount(kind.matrix.indices, minlength=len(kind.keys)) for kind in shard]
         keys, place = _distinct(np.concatenate([keys, *(kind.keys for kind in shard)]))
         frequency = np.bincount(place, np.concatenate([frequency, *found])).astype(np.int32)
-        if len(keys) > 3 * MOST:
-            kept = frequency >= _least_frequency(frequency, 2 * MOST)
+        if len(keys) > 3 * MOST_NEW:
+            kept = frequency >= _least_frequency(frequency, 2 * MOST_NEW)
             keys, frequency = keys[kept], frequency[kept]
     return keys, frequency
 

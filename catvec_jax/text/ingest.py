@@ -125,7 +125,7 @@ class _Builder:
                 "text and a weight above 0. Check the data, and that the text column is the right "
                 "one."
             )
-        self.labels.warn_of_lookalikes()
+        self.labels.warn_of_near_spellings()
         categories = Ragged.concatenate(self.parts.pop("categories"))
         per_row: dict[str, Any] = {name: np.concatenate(p) for name, p in self.parts.items()}
         entities = per_row.pop("entities", None)

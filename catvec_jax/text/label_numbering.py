@@ -33,7 +33,7 @@ class LabelNumbering:
                     raise CatvecError(f"{records.place(rows.index(row))}: {problem}")
         return Ragged.from_lists(list(map(self._rows.__getitem__, rows)))
 
-    def warn_of_lookalikes(self) -> None:
+    def warn_of_near_spellings(self) -> None:
         """Name labels that differ very little. They stay apart, since `US` may not be `us`."""
         spellings: dict[tuple[str, ...], list[Label]] = {}
         grown = self._known.grown(self.labels)

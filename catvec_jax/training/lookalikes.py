@@ -12,6 +12,7 @@ from catvec_jax.text.spelling import normalise
 from catvec_jax.text.tokenizer import tokenize
 
 SHORTLIST, ALIKE = 5, 0.8
+"""The 5 labels nearest by n-grams are compared by letter, and one must match in 80 % of them."""
 
 
 def lookalikes(new: Sequence[Label], known: Sequence[Label]) -> list[Label | None]:

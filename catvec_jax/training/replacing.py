@@ -20,7 +20,7 @@ from catvec_jax.text.ids import looks_generated
 log = logging.getLogger(__name__)
 
 SAME_FILE = 0.9
-"""A file with this share of its texts in the model is one that it learnt, in another order."""
+"""If the model has this share of a file's texts, it is taken for a learnt file, reordered."""
 
 
 class Replacement(NamedTuple):
@@ -61,7 +61,10 @@ def find_replaced(model: Trained, corpus: Corpus) -> Replacement:
 def _by_given_id(
     items: Items, corpus: Corpus, gone: Bool[np.ndarray, " items"]
 ) -> Int[np.ndarray, " rows"]:
-    """Marks `gone` too. Fewer rows than an id has items replace only those with their texts."""
+    """The item that each row replaces, or -1. The replaced items are marked in `gone`.
+
+    If an id has more items than the update has rows, only those with the same texts are replaced.
+    """
     names = list(map(as_code, corpus.ids.tolist()))
     rows, owners = Counter(names), defaultdict(list)
     for number, name in enumerate(map(as_code, items.ids.tolist()) if rows else ()):
@@ -81,9 +84,8 @@ def _by_given_id(
         elif name in owners:
             found[row] = owners[name][0]
     gone[found[found >= 0]] = True
-    gone[[number for name, own in owners.items() if rows[name] >= len(own) for number in own]] = (
-        True
-    )
+    wholly_given = (own for name, own in owners.items() if rows[name] >= len(own))
+    gone[[number for own in wholly_given for number in own]] = True
     return found
 
 
@@ -104,7 +106,7 @@ def _by_generated_id(model: Trained, corpus: Corpus) -> Int[np.ndarray, " rows"]
 
 
 def _by_text(items: Items, some: Int[np.ndarray, " some"]) -> dict[int, list[int]]:
-    """The items with each hash, the first last."""
+    """The items with each text's hash, in falling order, so that `pop` gives the first."""
     numbers = defaultdict(list)
     for number, text in zip(some[::-1].tolist(), items.hashes[some[::-1]].tolist(), strict=True):
         if text:

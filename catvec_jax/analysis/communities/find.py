@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from catvec_jax.analysis.arrays import presence
 from catvec_jax.analysis.communities.graph import read_graph
@@ -15,6 +15,8 @@ from catvec_jax.core.ragged import Ragged, leaders
 from catvec_jax.errors import CatvecError, require_whole
 from catvec_jax.files.columns import Columns, split_options
 from catvec_jax.files.records import read_records
+from catvec_jax.settings import Settings
+from catvec_jax.text.corpus import Corpus
 
 NODES = Columns(category=None, id="id")
 
@@ -82,38 +84,49 @@ def find_communities(
         raise CatvecError(f"resolution is {resolution!r}. Give a number above 0, such as 1.")
     reading, settings = split_options(options, (*TOKENISING, "seed"))
     graph = read_graph(edges, source, target, mutual, max_degree)
-    blocks = list(read_records(data, NODES, labelled=True, **reading))
-    if any(records.ids is None for records in blocks):
-        raise CatvecError("The texts have no ids. Pass `ids`, with the node of each text.")
-    corpus, _ = tokenised(blocks, settings)
-    node = graph.find([name for records in blocks for name in records.ids or ()])
-
+    corpus, ids = _read_rows(data, reading, settings)
+    node = graph.find(ids)
     part = graph.partition(resolution, settings.seed)
     linked = (node >= 0) & (graph.degrees[node] > 0)
     members = np.unique(node[linked])
     community, sizes = _by_size(part, members, min_size)
     of_row = np.where(linked, community[node], -1)
-
     most = min(sample or len(members), sizes[-1] if balance else len(members))
-    drawn = np.isin(node, _draw(members, part, most, settings.seed))
-    labels = np.where(drawn, of_row, -1)
+    labels = np.where(np.isin(node, _draw(members, part, most, settings.seed)), of_row, -1)
 
-    each = Ragged.singles(corpus.stored).renumber(of_row)
-    keywords = describe(corpus, presence(each, len(sizes)), top, plain)
+    membership = presence(Ragged.singles(corpus.stored).renumber(of_row), len(sizes))
+    keywords = describe(corpus, membership, top, plain)
     rows = np.bincount(labels[labels >= 0], minlength=len(sizes)).tolist()
-    reasons = {
-        "no edge": ~linked,
-        "community too small": linked & (of_row < 0),
-        "not in the sample": (of_row >= 0) & ~drawn,
-    }
     return Communities(
         list(map(Community, range(1, len(sizes) + 1), sizes.tolist(), rows, keywords)),
         [label + 1 or None for label in labels.tolist()],
-        {reason: int(which.sum()) for reason, which in reasons.items() if which.any()},
+        _unassigned(linked, of_row >= 0, labels >= 0),
         int(np.count_nonzero(graph.degrees)),
         graph.links.nnz // 2,
         graph.modularity(part),
     )
+
+
+def _read_rows(data: Any, reading: dict[str, Any], settings: Settings) -> tuple[Corpus, list[str]]:
+    """The tokenised rows, and the id of every row, even one with no text."""
+    blocks = list(read_records(data, NODES, labelled=True, **reading))
+    if any(records.ids is None for records in blocks):
+        raise CatvecError("The texts have no ids. Pass `ids`, with the node of each text.")
+    return tokenised(blocks, settings)[0], [name for one in blocks for name in one.ids or ()]
+
+
+def _unassigned(
+    linked: Bool[np.ndarray, " rows"],
+    placed: Bool[np.ndarray, " rows"],
+    drawn: Bool[np.ndarray, " rows"],
+) -> dict[str, int]:
+    """How many rows dropped out at each step. Each mask lies within the one before."""
+    reasons = {
+        "no edge": ~linked,
+        "community too small": linked & ~placed,
+        "not in the sample": placed & ~drawn,
+    }
+    return {reason: int(which.sum()) for reason, which in reasons.items() if which.any()}
 
 
 def _by_size(

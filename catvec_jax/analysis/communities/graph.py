@@ -22,7 +22,7 @@ from catvec_jax.files.table import Table
 from catvec_jax.text.tokenizer import Numbering
 
 _PASSES = 6
-"""Of the Leiden method. On a large sparse graph, the first leaves many nodes in the wrong part."""
+"""Rounds of the Leiden method. On a large sparse graph, one leaves many nodes in the wrong part."""
 
 
 @dataclass(frozen=True, repr=False)

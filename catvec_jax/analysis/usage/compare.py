@@ -22,7 +22,7 @@ from catvec_jax.files.columns import split_options
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.training.control import Control
 
-BEYOND_NOISE, LEAST = 1.5, 0.05
+LEAST_RATIO, LEAST_GAP = 1.5, 0.05
 """An ambiguous word is 1.5 times as far apart between categories as within them, and 0.05 more."""
 
 
@@ -66,7 +66,7 @@ def word_usage(
     """
     require_whole(top=top, min_count=min_count)
     require_whole(2, max_categories=max_categories)
-    require_whole(samples.LEAST, size=size)
+    require_whole(samples.LEAST_TOKENS, size=size)
     reading, settings = split_options({"categories": categories} | options, (*TOKENISING, "seed"))
     settings = replace(
         settings, model="skipgram", dim=dim, window=window, epochs=epochs, subsample=1e-3
@@ -116,8 +116,8 @@ def _ambiguous(
         a, b = profiles[i].vectors[:, in_i], profiles[j].vectors[:, in_j]
         across = (a.mean(0) * b.mean(0)).sum(1)
         within = ((a[0] * a[1]).sum(1) + (b[0] * b[1]).sum(1)) / 2
-        better = (1 - across > BEYOND_NOISE * (1 - within)) & (within - across > difference[ids])
-        better &= within - across > LEAST
+        better = (1 - across > LEAST_RATIO * (1 - within)) & (within - across > difference[ids])
+        better &= within - across > LEAST_GAP
         ids = ids[better]
         difference[ids], control[ids], where[ids] = (
             (within - across)[better],

@@ -14,7 +14,7 @@ from catvec_jax.text.categories import Categories
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.split import group_rows
 
-LEAST, MOST = 100, 2_000_000
+LEAST_TOKENS, MOST_TOKENS = 100, 2_000_000
 """Tokens in a category's sample: the fewest allowed, and the most that are taken unasked."""
 
 
@@ -32,11 +32,14 @@ def choose(
     """
     if only is None:
         chosen = np.sort(np.argsort(-tokens, kind="stable")[:most])
-        needed = size or max(int(np.median(tokens[chosen])) // 4, LEAST)
+        needed = size or max(int(np.median(tokens[chosen])) // 4, LEAST_TOKENS)
         chosen = chosen[tokens[chosen] >= needed]
     else:
         names = [only] if isinstance(only, str | int) else only
-        chosen, needed = np.array(list(dict.fromkeys(map(tree.id, names))), int), size or LEAST
+        chosen, needed = (
+            np.array(list(dict.fromkeys(map(tree.id, names))), int),
+            size or LEAST_TOKENS,
+        )
         for small in chosen[tokens[chosen] < needed]:
             raise CatvecError(
                 f"The category {tree.labels[small]!r} has {tokens[small]:,} tokens, and "
@@ -47,7 +50,7 @@ def choose(
             f"Usage compares two or more categories of at least {needed:,} tokens, and there are "
             f"{len(chosen)}. Give more text or more categories, or lower --size."
         )
-    return chosen, size or min(int(tokens[chosen].min()), MOST)
+    return chosen, size or min(int(tokens[chosen].min()), MOST_TOKENS)
 
 
 def shares(corpus: Corpus, members: sparse.csc_array) -> sparse.csc_array:
@@ -79,7 +82,7 @@ def halves(
         )
         own, place = rng.random(len(group)), rng.random(len(sizes))[group]
         if corpus.entities is None:
-            # So many similar rows are a topic, which both halves need, and no copied text.
+            # A group of over 10 rows and 2 % of the category is a topic, not copies: spread it.
             place = np.where(sizes[group] > max(len(group) // 50, 10), own, place)
         order = start + np.lexsort((own, place))
         rows, lengths, half = given.indices[order], given.data[order], size // 2

@@ -24,7 +24,7 @@ _NO_SEPARATOR = "\udfff"
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _Dialect:
     separator: str
     padded: bool
     """Whether a space follows each separator."""
@@ -63,18 +63,18 @@ def read_delimited(texts: Iterable[str], name: str, wanted: Sequence[str]) -> It
         head += batch
         if len(head) >= grid.HEADER_ROWS or sum(map(len, head)) > limits.BLOCK_CHARACTERS:
             break
-    layout = _find_layout(head, wanted)
-    yield grid.no_rows(layout.header, name)
-    lines = _Lines(chain([head[layout.header_end :]], batches), layout.header_end)
-    misreads = Misreads(name, layout.header, layout.separator, layout.padded, wanted)
-    for rows, starts, raw in _parse(lines, layout, name):
+    dialect = _find_dialect(head, wanted)
+    yield grid.no_rows(dialect.header, name)
+    lines = _Lines(chain([head[dialect.header_end :]], batches), dialect.header_end)
+    misreads = Misreads(name, dialect.header, dialect.separator, dialect.padded, wanted)
+    for rows, starts, raw in _parse(lines, dialect, name):
         misreads.check(rows, starts, raw)
         if formulas.may_be_guarded("".join(raw)):
             rows = list(map(formulas.unguard, rows))
-        yield from grid.from_rows(layout.header, rows, starts, name, "line")
+        yield from grid.from_rows(dialect.header, rows, starts, name, "line")
 
 
-def _find_layout(head: list[str], wanted: Sequence[str]) -> _Layout:
+def _find_dialect(head: list[str], wanted: Sequence[str]) -> _Dialect:
     """Try each separator, and keep the one that finds the wanted names and even rows."""
     best = None
     for separator in SEPARATORS:
@@ -94,17 +94,17 @@ def _find_layout(head: list[str], wanted: Sequence[str]) -> _Layout:
     assert best is not None
     _, separator, header, end = best
     if len(header) <= 1:
-        return _Layout(_NO_SEPARATOR, False, formulas.unguard(header), end)
+        return _Dialect(_NO_SEPARATOR, False, formulas.unguard(header), end)
     padded = re.sub('"[^"]*"', "", head[end - 1]).count(separator + " ") >= len(header) - 1
-    return _Layout(separator, padded, formulas.unguard(header), end)
+    return _Dialect(separator, padded, formulas.unguard(header), end)
 
 
 def _parse(
-    lines: _Lines, layout: _Layout, name: str
+    lines: _Lines, dialect: _Dialect, name: str
 ) -> Iterator[tuple[list[list[str]], list[int], list[str]]]:
     """Blocks of rows, the line each starts on, and the block's lines."""
     reader = csv.reader(
-        lines, delimiter=layout.separator, skipinitialspace=layout.padded, strict=True
+        lines, delimiter=dialect.separator, skipinitialspace=dialect.padded, strict=True
     )
     offset = start = lines.first
     rows, starts, stop = [], [], 0
@@ -115,7 +115,7 @@ def _parse(
             break
         except csv.Error as error:
             broken = lines.kept[start - lines.first : offset + reader.line_num - lines.first]
-            rows.append(_mend(broken, layout, error, f"{name}, line {start}"))
+            rows.append(_mend(broken, dialect, error, f"{name}, line {start}"))
         starts.append(start)
         start = offset + reader.line_num
         stop = stop or starts[0] + min(len(lines.kept), limits.BLOCK_ROWS)
@@ -126,7 +126,7 @@ def _parse(
         yield rows, starts, lines.kept
 
 
-def _mend(broken: list[str], layout: _Layout, error: csv.Error, place: str) -> list[str]:
+def _mend(broken: list[str], dialect: _Dialect, error: csv.Error, place: str) -> list[str]:
     """Read a line whose quotes are part of the text, as in `"Best" pan`, or say what is wrong."""
     if "limit" in str(error):
         raise CatvecError(
@@ -134,8 +134,8 @@ def _mend(broken: list[str], layout: _Layout, error: csv.Error, place: str) -> l
             "Close the quote if one is open, or shorten the cell."
         ) from error
     if len(broken) == 1 and "expected after" in str(error):
-        cells = broken[0].rstrip("\r\n").split(layout.separator)
-        if len(cells) == len(layout.header):
+        cells = broken[0].rstrip("\r\n").split(dialect.separator)
+        if len(cells) == len(dialect.header):
             return list(map(_unquote, cells))
     raise CatvecError(
         f"{place}: a quote opens in {broken[0].strip()[:80]!r} and is not closed at the end of "

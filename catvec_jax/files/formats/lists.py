@@ -35,12 +35,14 @@ def parse(text: str) -> list[Any] | None:
 
 def guard(cells: list[Any]) -> list[Any]:
     """For writing: `cells`, with an apostrophe before each plain string that looks like a list."""
-    return _change_lookalikes(cells, lambda text: "'" + text)
+    return _change_list_spellings(cells, lambda text: "'" + text)
 
 
 def mark(cells: list[Any]) -> list[Any]:
     """For reading: `cells`, with `ListText` for each list, and without the guards."""
-    return _change_lookalikes(cells, lambda text: text[1:] if text[0] == "'" else ListText(text))
+    return _change_list_spellings(
+        cells, lambda text: text[1:] if text[0] == "'" else ListText(text)
+    )
 
 
 def expand(cells: list[Any]) -> list[Any]:
@@ -57,7 +59,7 @@ def unmark(cells: list[Any]) -> list[Any]:
     return [str(cell) if type(cell) is ListText else cell for cell in cells]
 
 
-def _change_lookalikes(cells: list[Any], change: Callable[[str], str]) -> list[Any]:
+def _change_list_spellings(cells: list[Any], change: Callable[[str], str]) -> list[Any]:
     """Change each plain string that spells a list, after any apostrophes."""
     with suppress(TypeError):  # a column of strings alone can be tested at once
         if "]" not in "".join(cells):

@@ -27,7 +27,7 @@ from catvec_jax.errors import CatvecError
 from catvec_jax.text.threads import cores
 
 _REQUEST = 20_000
-"""Characters sent at once."""
+"""The most characters sent to a worker at once."""
 _SHARE = 150_000
 """Characters for each worker. For fewer, starting another process takes longer than it saves."""
 _MOST_WORKERS = 32
