@@ -15,8 +15,7 @@ from numbers import Integral
 from typing import Any
 
 from catvec_jax.errors import CatvecError
-from catvec_jax.files import limits
-from catvec_jax.files.formats import lists
+from catvec_jax.files import limits, lists
 from catvec_jax.files.markup import strip_markup
 
 Label = str | int

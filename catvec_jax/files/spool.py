@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import IO, Any
 
-from catvec_jax.files.formats import lists
+from catvec_jax.files import lists
 from catvec_jax.files.table import Table, free_names
 from catvec_jax.files.temporary import naming_full_folder
 

@@ -6,8 +6,7 @@ from itertools import compress, zip_longest
 from typing import Any
 
 from catvec_jax.errors import CatvecError
-from catvec_jax.files import limits
-from catvec_jax.files.formats import lists
+from catvec_jax.files import limits, lists
 from catvec_jax.files.formats.values import as_texts
 from catvec_jax.files.table import Table, fold, free_names
 

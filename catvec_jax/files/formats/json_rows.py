@@ -7,8 +7,7 @@ from itertools import chain
 from typing import Any
 
 from catvec_jax.errors import CatvecError
-from catvec_jax.files import limits
-from catvec_jax.files.formats import lists
+from catvec_jax.files import limits, lists
 from catvec_jax.files.formats.grid import check_width
 from catvec_jax.files.formats.streams import numbered_lines
 from catvec_jax.files.formats.values import as_json

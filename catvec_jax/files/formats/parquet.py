@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from catvec_jax.errors import CatvecError
-from catvec_jax.files import limits
-from catvec_jax.files.formats import lists
+from catvec_jax.files import limits, lists
 from catvec_jax.files.formats.arrow import to_cells
 from catvec_jax.files.formats.grid import column_names, no_rows
 from catvec_jax.files.formats.streams import check_ratio
