@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 import catvec_jax
@@ -15,17 +14,14 @@ HERE = Path(__file__).parent
 def squared_hinge(
     take: core.Take, task: core.Task, batch: core.Batch, config: core.Config
 ) -> Float[Array, ""]:
-    """Push each target's score above 1, and each shared negative's below -1.
+    """Push each target's score above 1, and each negative's below -1.
 
     Rows that are read through `take` get their gradients and sparse updates from the step.
     """
-    scores = jnp.einsum("gvd,gtd->gvt", task.hidden, take("output", task.targets))
-    groups, draws = batch.negatives.shape
-    hidden = task.hidden.reshape(groups, -1, task.hidden.shape[-1])
-    noise = jnp.einsum("gvd,gnd->gvn", hidden, take("output", batch.negatives))
-    noise_weights = task.weights.sum(-1).reshape(groups, -1, 1) * config.negatives / draws
-    targets = (task.weights * jax.nn.relu(1 - scores) ** 2).sum()
-    return targets + (noise_weights * jax.nn.relu(1 + noise) ** 2).sum()
+    scores = task.hidden @ take("output", task.targets).mT
+    noise, shares = core.negative_scores(take, task, batch)  # shared or not
+    from_noise = config.negatives * (shares * jax.nn.relu(1 + noise) ** 2).sum(-1)
+    return (task.weights * (jax.nn.relu(1 - scores) ** 2 + from_noise)).sum()
 
 
 member = catvec_jax.Custom("cv-dbow-hinge", model="cv-dbow", output=squared_hinge)

@@ -55,6 +55,8 @@ class Torch:
         slots = {name: {"a": torch.ones(texts)} for name in own}
         for done, draws in enumerate(negatives):
             batch = batch._replace(negatives=draws if config.output == "softmax" else draws[None])
+            if config.empty_windows:
+                batch = batch._replace(reach=np.full_like(reach, done % (config.window + 1)))
             grads = torch.func.grad(batch_loss)(tensors(params) | own, tensors(batch), config)
             falling = rate * (1 - done / len(negatives))
             for name, rows in own.items():
@@ -83,12 +85,24 @@ class Torch:
     def windows(
         self, seed: int, lengths: Int[np.ndarray, " texts"], window: int, shrink: bool
     ) -> Int[Tensor, "pairs 2"]:
-        text = torch.repeat_interleave(tensors(lengths))
-        generator = torch.Generator().manual_seed(seed)
-        reach = torch.randint(1 if shrink else window, window + 1, text.shape, generator=generator)
-        same = around(text[None], reach[None], window)[0] == text[:, None]
-        centre, slot = same.nonzero().T
-        return torch.stack([centre, centre + offsets(window)[slot]], 1)
+        return pairs(seed, lengths, window, 1 if shrink else window)
+
+    def empty_windows(
+        self, seed: int, lengths: Int[np.ndarray, " texts"], window: int
+    ) -> Int[Tensor, "pairs 2"]:
+        return pairs(seed, lengths, window, 0)
+
+
+def pairs(
+    seed: int, lengths: Int[np.ndarray, " texts"], window: int, shortest: int
+) -> Int[Tensor, "pairs 2"]:
+    """Each centre with each of its contexts, for reaches from `shortest` to `window`."""
+    text = torch.repeat_interleave(tensors(lengths))
+    generator = torch.Generator().manual_seed(seed)
+    reach = torch.randint(shortest, window + 1, text.shape, generator=generator)
+    same = around(text[None], reach[None], window)[0] == text[:, None]
+    centre, slot = same.nonzero().T
+    return torch.stack([centre, centre + offsets(window)[slot]], 1)
 
 
 def batch_loss(params: Tables, batch: Any, config: Any) -> Float[Tensor, ""]:

@@ -16,15 +16,20 @@ from catvec_jax.cli.main import main
 # JAX reads this when it is imported, here and in the commands that tests start.
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 CHECKED = (
+    "config",
     "draws",
+    "identity",
     "inference",
+    "loops",
     "losses",
     "models",
     "neighbours",
     "optimizers",
     "params",
+    "records",
     "sampling",
     "step",
+    "tracing",
     "trees",
     "types",
 )

@@ -1,6 +1,7 @@
 """The core, offered to the conformance kit. See docs/conformance.md."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,10 @@ from jaxtyping import Array, Float, Int
 
 import catvec_reference as reference
 from catvec_jax import core
+from catvec_jax.core.step import read
+from catvec_reference.conform import Report, Selection, custom, inputs
+from catvec_reference.conform.cases import validate
+from catvec_reference.conform.nested import cast
 from catvec_reference.conform.protocol import UsageError, positions
 
 SLOTS = {"a": "sum_of_squares", "m": "mu", "v": "nu"}
@@ -56,13 +61,13 @@ class Core:
         self, params: reference.Params, batch: reference.Batch, config: reference.Config
     ) -> Float[np.ndarray, ""]:
         """`core.loss`."""
-        return self._call(_loss_and_gradients, params, batch, config)[0]
+        return self._call(_loss_and_gradients, params, batch, _drawn(config))[0]
 
     def gradients(
         self, params: reference.Params, batch: reference.Batch, config: reference.Config
     ) -> reference.Params:
         """`jax.grad(core.loss)`."""
-        return self._call(_loss_and_gradients, params, batch, config)[1]
+        return self._call(_loss_and_gradients, params, batch, _drawn(config))[1]
 
     def update(
         self,
@@ -74,7 +79,7 @@ class Core:
         scale: float,
     ) -> dict[str, Any]:
         """One call of `core.make_step`'s step."""
-        return self._call(partial(_update, optimizer), state, batch, config, rate, scale)
+        return self._call(partial(_update, optimizer), state, batch, _drawn(config), rate, scale)
 
     def infer(
         self,
@@ -113,10 +118,21 @@ class Core:
         self, seed: int, lengths: Int[np.ndarray, " texts"], window: int, shrink: bool
     ) -> Int[np.ndarray, "pairs 2"]:
         """The pairs that skip-gram weighs in a batch from `core.sample`."""
-        chunk, config = (
-            positions(lengths),
-            reference.Config("skipgram", window=window, shrink=shrink),
+        return self._pairs(
+            seed, lengths, reference.Config("skipgram", window=window, shrink=shrink)
         )
+
+    def empty_windows(
+        self, seed: int, lengths: Int[np.ndarray, " texts"], window: int
+    ) -> Int[np.ndarray, "pairs 2"]:
+        """The same, where each reach is drawn from 0."""
+        config = reference.Config("skipgram", window=window, empty_windows=True)
+        return self._pairs(seed, lengths, config)
+
+    def _pairs(
+        self, seed: int, lengths: Int[np.ndarray, " texts"], config: reference.Config
+    ) -> Int[np.ndarray, "pairs 2"]:
+        chunk = positions(lengths)
         weights = self._call(_pair_weights, seed, chunk, core.make_noise(np.ones(1)), config)
         text, context, centre = np.nonzero(weights)
         return np.stack([chunk.words[text, centre], chunk.words[text, context]], axis=1)
@@ -129,6 +145,90 @@ class Core:
             self._compiled = configs
         with jax.default_device(self.device), jax.default_matmul_precision("highest"):
             return jax.device_get(function(*map(to_core, arguments)))
+
+
+def check_custom(
+    config: core.Config | core.Architecture | core.Output,
+    twin: Any = None,
+    device: str | None = None,
+    *,
+    dim: int | None = None,
+    rounds: int = 1,
+    seed: int = 0,
+) -> Report:
+    """Check your own model or loss against its NumPy twin, or else against finite differences.
+
+    `twin(params, batch, config)` gives the loss in float64. A record alone is checked with the
+    defaults of `Config`, at 4 dimensions. Noise draws are tried in each of their layouts.
+    """
+    validate(Selection(dim=dim, rounds=rounds, seed=seed))
+    if isinstance(config, core.Architecture):
+        config = core.Config(model=config, dim=4)
+    elif isinstance(config, core.Output):
+        config = core.Config(output=config, dim=4)
+    elif not isinstance(config, core.Config):
+        raise UsageError(f"Cannot check {config!r}. Give a core.Config, Architecture or Output.")
+    config = replace(config, dim=dim or config.dim, dense_nodes=DENSE_NODES)
+    try:
+        needs = config.output_layer.needs or ()
+    except ValueError as error:
+        raise UsageError(str(error)) from error
+    layouts: dict[str, Any] = {"custom": config.shared}
+    if "noise" in needs:
+        layouts = {"one-group": (1, 3), "two-groups": (2, 3), "unshared": None}
+    with jax.default_device(Core(device).device), jax.default_matmul_precision("highest"):
+        subjects = [_subject(name, config, shared) for name, shared in layouts.items()]
+        return custom.check_subjects(subjects, twin, rounds, seed)
+
+
+def _subject(name: str, described: core.Config, shared: tuple[int, int] | None) -> custom.Subject:
+    model, layer = described.architecture, described.output_layer
+    config = replace(described, model=model, output=layer, shared=shared)
+    fields = {field: getattr(config, field) for field in reference.Config._fields}
+    like = reference.Config(**fields)._replace(
+        model="classifier" if model.predicts == "categories" else "cv-dm",
+        output="softmax" if "candidates" in (layer.needs or ()) else "neg",
+    )
+    # The twin sees the name of a built-in part, so that it can hand that part to the reference.
+    names = core.builtin_equivalent(described)
+    for_twin = like._replace(model=names[0] or "custom", output=names[1] or "custom")
+
+    @jax.jit
+    @jax.value_and_grad
+    def evaluate(params: core.Params, batch: core.Batch, offset: Array) -> Array:
+        def take(name: str, ids: Any = None) -> Array:
+            rows = read(params, name, ids)
+            return (
+                rows if ids is None else rows + offset * (jnp.asarray(ids) == core.PAD)[..., None]
+            )
+
+        return layer(take, core.forward(take, batch, config), batch, config)
+
+    @jax.jit
+    def descend(params: core.Params, batch: core.Batch, rate: Array) -> core.Params:
+        optimizer = optax.sgd(rate)
+        return core.make_step(config, optimizer)(core.init_state(params, optimizer), batch)[
+            0
+        ].params
+
+    def call(function: Callable, dtype: str, *arguments: Any) -> Any:
+        with jax.enable_x64(dtype == "float64"):
+            return jax.device_get(function(*(to_core(cast(a, dtype)) for a in arguments)))
+
+    return custom.Subject(
+        name,
+        for_twin,
+        like,
+        core.table_shapes(described, core.Sizes(*inputs.SIZES)),
+        loss=lambda *arguments: call(evaluate, "float64", *arguments)[0],
+        gradients=lambda *arguments: call(evaluate, "float64", *arguments, 0.0)[1],
+        descend=partial(call, descend, "float32"),
+    )
+
+
+def _drawn(config: reference.Config) -> reference.Config:
+    """A batch's reaches are drawn already, so one program serves with empty windows or without."""
+    return config._replace(empty_windows=False)
 
 
 _loss_and_gradients = jax.jit(jax.value_and_grad(core.loss), static_argnums=2)

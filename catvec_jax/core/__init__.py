@@ -1,4 +1,7 @@
-"""The functional core: pure functions, arrays in and arrays out. See docs/core.md."""
+"""The functional core: pure functions, arrays in and arrays out. See docs/core.md.
+
+Read `types`, `records`, `models`, `losses` and `step` first, in that order.
+"""
 
 import lazy_loader
 

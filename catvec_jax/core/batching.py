@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from jaxtyping import Float, Int
 
+from catvec_jax.core.config import Config
 from catvec_jax.core.ragged import Ragged, bag_of_words, batches_of, round_up
 from catvec_jax.core.strips import Strips, cheapest, choose_widths, cut_bags, cut_windows
 from catvec_jax.core.trees import path_tiles
-from catvec_jax.core.types import PAD, Chunk, Config, Tree
+from catvec_jax.core.types import PAD, Chunk, Tree
 
 COMPILE_SLOTS = 8_000_000
 """Compiling a step takes as long as this many slots of DBOW with negative sampling, at 128

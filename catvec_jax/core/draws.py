@@ -1,7 +1,8 @@
 """Random numbers from a hashed counter.
 
-They fuse with the code around them. `jax.random` is a loop of its own on a CPU, which took a
-fifth of a step's time and much of its compilation. One key serves several named streams.
+XLA fuses these few operations with the code around them. On a CPU, `jax.random` is a separate
+loop, which would take a fifth of a step's time and much of its compilation. Each use of a key
+names a `stream`, and different streams are independent.
 """
 
 import zlib

@@ -1,12 +1,19 @@
 """Vectors for new texts, with every table frozen (3.3.3)."""
 
+from dataclasses import replace
+from typing import Any
+
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
+from catvec_jax.core.config import Config, forward
+from catvec_jax.core.identity import builtin_model
 from catvec_jax.core.optimizers import gather, row_adagrad
-from catvec_jax.core.step import State, init_state, make_step
-from catvec_jax.core.types import PAD, Batch, Chunk, Config, Params, Tree
+from catvec_jax.core.records import Table, declarations
+from catvec_jax.core.step import State, init_state, make_step, read
+from catvec_jax.core.tracing import has_own_rows
+from catvec_jax.core.types import PAD, Batch, Chunk, Params, Tree
 
 
 def infer(
@@ -18,44 +25,96 @@ def infer(
     texts: int,
     rate: Float[Array, ""] | float = 1.0,
 ) -> Float[Array, "texts vector"]:
-    """The thesis's iterated fit, for any model that has an entity table.
+    """The vectors of new texts: the `item_vectors` of the rows that `fit_rows` gives them."""
+    fitted = params | fit_rows(params, chunk, negatives, tree, config, texts, rate)
+    text = jnp.arange(texts)
+    return item_vectors(fitted, text, text[:, None], text[:, None], config)
 
-    `chunk.entity` gives each strip's text, from 0 to `texts`. Each text gets an entity row and,
-    if the model has categories, a category row, both from zero. An iteration is one step of
+
+def fit_rows(
+    params: Params,
+    chunk: Chunk,
+    negatives: Int[Array, "iterations draws"],
+    tree: Tree | None,
+    config: Config,
+    texts: int,
+    rate: Float[Array, ""] | float = 1.0,
+) -> Params:
+    """The thesis's iterated fit. `chunk.entity` gives each strip's text, from 0 to `texts`.
+
+    A new text's categories are unknown. So it is given an entity, a category and a node of its
+    own, whose rows start at zero, while everything else is frozen. An iteration is one step of
     `row_adagrad` over the whole text, with full windows and a linearly falling rate. All texts
-    share its row of `negatives`, so a vector does not depend on the rest of the chunk. With
+    share its row of `negatives`, so a text's rows do not depend on the rest of the chunk. With
     `empty_windows`, iteration `i` has the reach `i mod (window + 1)`.
-
-    Returns entity plus category, or `[entity; category]` under `concat`.
     """
-    if "entity" not in params:
-        raise ValueError(f"{config.model!r} has no entity row to fit. Use an ev- or cv- model.")
-    own = [name for name in ("entity", "category") if name in params]
-    frozen = tuple(name for name in params if name not in own)
+    declared, layer = declarations(config.architecture, config.output_layer), config.output_layer
+    own = {*_own_tables(config), *(n for n in layer.inputs or () if has_own_rows(declared[n]))}
+    rows = {name: jnp.zeros((texts, *declared[name].lengths(config))) for name in sorted(own)}
     words, weights, text = map(jnp.asarray, chunk[:3])
-    reach = jnp.full_like(words, config.window)
-    batch = Batch(words, weights, text, text[:, None], jnp.ones(len(text)), reach, None, tree)
+    reach, nodes = jnp.full_like(words, config.window), jnp.arange(texts)[:, None]
+    batch = Batch(
+        words, weights, text, text[:, None], jnp.ones(len(text)), reach, None, tree, nodes
+    )
     optimizer = row_adagrad(rate)
     step = make_step(config, optimizer)
-    start = init_state(
-        params | {name: jnp.zeros((texts, config.dim)) for name in own}, optimizer, frozen
-    )
 
     def iterate(state: State, draws: Int[Array, " draws"]) -> tuple[State, None]:
-        scale = 1 - state.step / len(negatives)
-        shared = draws if config.output == "softmax" else draws[None]
-        now = (
-            jnp.full_like(reach, state.step % (config.window + 1))
-            if config.empty_windows
-            else reach
+        now = batch._replace(
+            negatives=draws if "candidates" in (layer.needs or ()) else draws[None]
         )
-        return step(state, batch._replace(negatives=shared, reach=now), scale)[0], None
+        if config.empty_windows:
+            now = now._replace(reach=jnp.full_like(reach, state.step % (config.window + 1)))
+        return step(state, now, 1 - state.step / len(negatives))[0], None
 
+    start = init_state(params | rows, optimizer, tuple(params.keys() - own))
     fitted = jax.lax.scan(iterate, start, negatives)[0].params
-    parts = jnp.stack([fitted[name] for name in own], axis=1)
-    return parts.reshape(texts, -1) if config.pooling == "concat" else parts.sum(1)
+    return {name: fitted[name] for name in rows}
 
 
+def item_vectors(
+    params: Params,
+    entity: Int[ArrayLike, " items"],
+    categories: Int[ArrayLike, "items slots"],
+    ancestors: Int[ArrayLike, "categories levels"] | None,
+    config: Config,
+) -> Float[Array, "items vector"]:
+    """The vectors of items, from their own rows, in the space of `infer`'s results.
+
+    For a built-in model that is entity plus mean category, or `[entity; category]` under `concat`.
+    For another, it is the hidden vector of a text of one word whose rows are zero.
+    """
+    own = _own_tables(config)
+    if builtin_model(config.without_tiles()):
+        pooling: Any = "concat" if config.pooling == "concat" else "sum"
+        config = replace(
+            config, model="cv-dbow" if "category" in own else "ev-dbow", pooling=pooling
+        )
+    declared = declarations(config.architecture)
+
+    def take(name: str, ids: Any = None) -> Array:
+        part = declared.get(name)
+        if isinstance(part, Table) and part.rows == "words":
+            return jnp.zeros((*jnp.shape(ids), *part.lengths(config)))
+        return read(params, name, ids)
+
+    entity, categories, ancestors = jax.tree.map(jnp.asarray, (entity, categories, ancestors))
+    ones = jnp.ones((jnp.size(entity), 1))
+    zeros = jnp.zeros(ones.shape, jnp.int32)
+    fields: Any = (zeros, ones, entity, categories, ones[:, 0], zeros, None, None, ancestors)
+    hidden = forward(take, Batch(*fields), config).hidden
+    each = len(hidden) * hidden.shape[1] // max(len(ones), 1)
+    return hidden.reshape(len(ones), each, hidden.shape[-1]).mean(1)
+
+
+def _own_tables(config: Config) -> tuple[str, ...]:
+    model = config.architecture
+    if not model.own or model.predicts != "words":
+        raise ValueError(f"{config.model!r} has no entity row to fit. Use an ev- or cv- model.")
+    return tuple(model.own)
+
+
+@jax.default_matmul_precision("highest")
 def closed_form(
     output: Float[Array, "words hidden"],
     centre: Float[Array, " hidden"],

@@ -1,23 +1,24 @@
 """The models. Each pools input rows into hidden vectors and says which targets they predict."""
 
+from collections.abc import Callable
 from functools import partial
 
-import chex
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
-from catvec_jax.core.types import PAD, Batch, Config, ModelFn, Take, Task, resolve
+from catvec_jax.core.records import Architecture
+from catvec_jax.core.types import PAD, BaseConfig, Batch, Take, Task
 
 
-def dbow(take: Take, batch: Batch, config: Config, *, tables: tuple[str, ...]) -> Task:
+def dbow(take: Take, batch: Batch, config: BaseConfig, *, tables: tuple[str, ...]) -> Task:
     """The text's own rows predict each of its words (eq. 3.7 and 3.11)."""
     parts, count = _text_rows(take, batch, tables)
     hidden = _pool(parts, count, config)
     return Task(hidden[:, None], batch.words, _target_weights(batch)[:, None])
 
 
-def dm(take: Take, batch: Batch, config: Config, *, tables: tuple[str, ...]) -> Task:
+def dm(take: Take, batch: Batch, config: BaseConfig, *, tables: tuple[str, ...]) -> Task:
     """The text's own rows and the words around a position predict the word there.
 
     With no rows of the text's own, this is CBOW.
@@ -25,11 +26,12 @@ def dm(take: Take, batch: Batch, config: Config, *, tables: tuple[str, ...]) -> 
     strips, width = batch.words.shape
     words, within = take("word", batch.words), _windows(batch)
     own, count = _text_rows(take, batch, tables)
-    # A product, since the gradient of a broadcast is a sum that XLA leaves slow in wide strips.
+    # Copy the text's rows to each position by a matrix product. A broadcast would do the same,
+    # but its gradient is a sum that XLA runs slowly in wide strips.
     filled = (batch.words != PAD).astype(words.dtype)
     parts = [filled[..., None] @ rows[:, None] for rows in own]
     if config.pooling == "concat":
-        parts += _window_slots(words, within, config.window)
+        parts += _window_rows(words, within, config.window)
     else:
         parts.append(_window_sums(within, words))
     count = count[:, None] + within.sum(-1)
@@ -40,13 +42,13 @@ def dm(take: Take, batch: Batch, config: Config, *, tables: tuple[str, ...]) -> 
     )
 
 
-def skipgram(take: Take, batch: Batch, config: Config) -> Task:
+def skipgram(take: Take, batch: Batch, config: BaseConfig) -> Task:
     """Each word in the window around a position predicts the word there."""
     weights = _windows(batch).mT * _target_weights(batch)[:, None]
     return Task(take("word", batch.words), batch.words, weights)
 
 
-def classifier(take: Take, batch: Batch, config: Config) -> Task:
+def classifier(take: Take, batch: Batch, config: BaseConfig) -> Task:
     """The weighted sum of a text's features predicts its categories, which share its weight."""
     values = jnp.where(batch.words == PAD, 0, batch.weights)
     strips = jnp.einsum("sw,swd->sd", values, take("word", batch.words))
@@ -55,23 +57,45 @@ def classifier(take: Take, batch: Batch, config: Config) -> Task:
     return Task(hidden[:, None], batch.categories, weights[:, None])
 
 
-MODELS: dict[str, ModelFn] = {
-    "ev-dbow": partial(dbow, tables=("entity",)),
-    "cv-dbow": partial(dbow, tables=("entity", "category")),
-    "ev-dm": partial(dm, tables=("entity",)),
-    "cv-dm": partial(dm, tables=("entity", "category")),
-    "skipgram": skipgram,
-    "cbow": partial(dm, tables=()),
-    "classifier": classifier,
+def _word_model(function: Callable, own: tuple[str, ...], windows: bool) -> Architecture:
+    return Architecture(
+        function,
+        "words",
+        windows,
+        pooling="mean" if windows else "sum",
+        empty_windows=windows and bool(own),
+        inputs=(*own, "word") if windows else own,
+        own=own,
+        ancestors=False,
+    )
+
+
+_EV, _CV = ("entity",), ("category", "entity")
+
+MODELS: dict[str, Architecture] = {
+    "ev-dbow": _word_model(partial(dbow, tables=_EV), _EV, windows=False),
+    "cv-dbow": _word_model(partial(dbow, tables=_CV), _CV, windows=False),
+    "ev-dm": _word_model(partial(dm, tables=_EV), _EV, windows=True),
+    "cv-dm": _word_model(partial(dm, tables=_CV), _CV, windows=True),
+    "skipgram": _word_model(skipgram, (), windows=True),
+    "cbow": _word_model(partial(dm, tables=()), (), windows=True),
+    "classifier": Architecture(
+        classifier,
+        "categories",
+        windows=False,
+        pooling="sum",
+        empty_windows=False,
+        inputs=("word",),
+        own=(),
+        ancestors=False,
+    ),
 }
+"""The built-in models. Their records are written out, so that describing one traces nothing."""
 
 
-def forward(take: Take, batch: Batch, config: Config) -> Task:
-    """Run the configured model."""
-    chex.assert_rank([batch.words, batch.entity, batch.categories], [2, 1, 2])
-    chex.assert_equal_shape([batch.words, batch.weights, batch.reach])
-    chex.assert_equal_shape_prefix([batch.categories, batch.importance], 1)
-    return resolve("model", config.model, MODELS)(take, batch, config)
+def category_nodes(batch: Batch) -> Int[Array, "texts slots levels"]:
+    """The nodes of each of a text's categories, from the top of the tree down, then `PAD`."""
+    return jnp.asarray(batch.ancestors).at[batch.categories].get(mode="fill", fill_value=PAD)
 
 
 def _target_weights(batch: Batch) -> Float[Array, "strips width"]:
@@ -110,7 +134,8 @@ def _windows(batch: Batch) -> Bool[Array, "strips centre context"]:
 def _window_sums(
     within: Bool[Array, "strips width width"], words: Float[Array, "strips width dim"]
 ) -> Float[Array, "strips width dim"]:
-    """`within @ words`. Its gradient is four times as fast on a mask transposed in advance."""
+    """`within @ words`. The gradient needs the mask transposed, and is four times as fast if that
+    is done apart from the product. The barrier below keeps XLA from merging the two."""
     return within.astype(words.dtype) @ words
 
 
@@ -123,7 +148,7 @@ def _window_sums_jvp(
     return _window_sums(within, words), jnp.einsum("sxc,sxd->scd", transposed, tangents[1])
 
 
-def _window_slots(
+def _window_rows(
     words: Float[Array, "strips width dim"], within: Bool[Array, "strips width width"], window: int
 ) -> list[Float[Array, "strips width dim"]]:
     """The row at each offset from left to right, or zero where the window has none."""
@@ -136,7 +161,7 @@ def _window_slots(
 
 
 def _pool(
-    parts: list[Float[Array, "*batch dim"]], count: Float[Array, "*batch"], config: Config
+    parts: list[Float[Array, "*batch dim"]], count: Float[Array, "*batch"], config: BaseConfig
 ) -> Float[Array, "*batch hidden"]:
     if config.pooling == "concat":
         return jnp.concatenate(parts, axis=-1)

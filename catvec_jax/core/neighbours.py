@@ -6,7 +6,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 RUN = 32
+"""Items of which only the best score is kept in the first pass."""
 BLOCK = 2048
+"""Items that are scored in one matrix product."""
 
 
 def normalise(vectors: Float[Array, "*rows dim"]) -> Float[Array, "*rows dim"]:

@@ -19,9 +19,12 @@ def row_adagrad(rate: optax.ScalarOrSchedule, start: float = 1.0) -> optax.Gradi
         return optax.ScaleByRssState(sums)
 
     def update(grads: Any, state: Any, params: Any = None) -> tuple[Any, optax.ScaleByRssState]:
-        sums = jax.tree.map(lambda a, g: a + (g * g).sum(-1), state.sum_of_squares, grads)
-        scaled = jax.tree.map(lambda a, g: g * jax.lax.rsqrt(a)[..., None], sums, grads)
-        return scaled, optax.ScaleByRssState(sums)
+        rows = jax.tree.map(jnp.atleast_1d, grads)  # a dense parameter may be one number
+        sums = jax.tree.map(lambda a, g: a + (g * g).sum(-1), state.sum_of_squares, rows)
+        scaled = jax.tree.map(lambda a, g: g * jax.lax.rsqrt(a)[..., None], sums, rows)
+        return jax.tree.map(lambda s, g: s.reshape(g.shape), scaled, grads), optax.ScaleByRssState(
+            sums
+        )
 
     scale = optax.GradientTransformation(init, update)
     return optax.chain(scale, optax.scale_by_learning_rate(rate))
@@ -49,15 +52,16 @@ class TableState(NamedTuple):
     """What the optimiser keeps for one table."""
 
     inner: optax.OptState
-    slot: Int[Array, " rows"]
-    """Scratch space that groups repeated ids without a sort. Its values carry no meaning."""
+    slot: Int[Array, "*rows"]
+    """Scratch space with a number for each row, in which a step finds repeated ids without a
+    sort. What it holds between steps does not matter."""
 
 
 def init_table(
-    optimizer: optax.GradientTransformation, table: Float[Array, "rows dim"]
+    optimizer: optax.GradientTransformation, table: Float[Array, "*shape"]
 ) -> TableState:
     """The state before the first step."""
-    return TableState(optimizer.init(table), jnp.zeros(len(table), jnp.int32))
+    return TableState(optimizer.init(table), jnp.zeros(table.shape[:1], jnp.int32))
 
 
 def update_rows(
@@ -77,6 +81,8 @@ def update_rows(
         return table, state
     ids = jnp.concatenate([some for some, _ in lookups])
     place = jnp.arange(len(ids), dtype=jnp.int32)
+    # Each id writes its place into its slot. One of a repeated id's places is left there, and
+    # collects the gradients of them all. The other places keep a gradient of zero.
     slot = state.slot.at[ids].set(place, mode="drop")
     group = jnp.where(ids < len(table), gather(slot, ids), PAD)
     grads, start = jnp.zeros((len(ids), table.shape[1]), table.dtype), 0
@@ -97,9 +103,40 @@ def update_rows(
             state.inner,
             rows,
         )
-    return table.at[touched].add(scale * updates, mode="drop"), TableState(inner, slot)
+    at_rest = (group == place) & (updates == 0).all(-1)
+    table = _add_rows(table, touched, scale * updates, jnp.where(at_rest, ids, touched))
+    return table, TableState(inner, slot)
+
+
+def update_whole(
+    optimizer: optax.GradientTransformation,
+    value: Float[Array, "*shape"],
+    state: TableState,
+    grad: Float[Array, "*shape"],
+    scale: Float[Array, ""] | float,
+    frozen: Any,
+) -> tuple[Float[Array, "*shape"], TableState]:
+    """The same for a dense parameter. The first `frozen` entries along its first axis stay."""
+    row = jax.lax.broadcasted_iota(jnp.int32, value.shape, 0) if value.ndim else 0
+    updates, inner = optimizer.update(jnp.where(row < frozen, 0, grad), state.inner, value)
+    return value + jnp.where(row < frozen, 0, scale * updates), state._replace(inner=inner)
+
+
+@jax.custom_jvp
+def _add_rows(table: Array, touched: Array, updates: Array, reached: Array) -> Array:
+    """Add the updates of the `touched` rows.
+
+    An update of exactly zero is skipped, but it may still have a derivative, as in the first
+    step from output rows of zero. So `jax.grad` through a step follows all the `reached` rows.
+    """
+    return table.at[touched].add(updates, mode="drop")
+
+
+@_add_rows.defjvp
+def _add_rows_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    return _add_rows(*primals), tangents[0].at[primals[3]].add(tangents[2], mode="drop")
 
 
 def gather(table: Any, ids: Int[Array, "*ids"]) -> Array:
-    """The rows of `ids`. `PAD` gets the last row, which is cheaper than filling in zeros."""
+    """The rows of `ids`. `PAD` gets the last row, since filling in zeros would cost more."""
     return jnp.asarray(table).at[ids].get(mode="clip", wrap_negative_indices=False)

@@ -1,50 +1,70 @@
-"""The tables, and their values before training."""
+"""The tables and dense parameters, and their values before training."""
 
-from typing import Any
+import zlib
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from catvec_jax.core.config import Config
 from catvec_jax.core.draws import below, uniform
-from catvec_jax.core.models import forward
-from catvec_jax.core.types import Batch, Config, Params, Sizes
+from catvec_jax.core.records import STANDARD, Dense, Table, declarations
+from catvec_jax.core.tracing import Probe, trace_model
+from catvec_jax.core.types import Params, Sizes
 
 
-def table_shapes(config: Config, sizes: Sizes) -> dict[str, tuple[int, int]]:
-    """The shape of each table that the model reads, found by tracing it."""
-    rows = {"word": sizes.words, "entity": sizes.entities, "category": sizes.categories}
-    shapes = {}
+def parameters(config: Config) -> dict[str, Table | Dense]:
+    """The record of every array in `Params`: the standard tables that the model and its loss
+    read, all that they declare, and `output`, which has a row for each target."""
+    model, layer = config.architecture, config.output_layer
+    read = {*(model.inputs or ()), *(layer.inputs or ())}
+    parts = {
+        name: part
+        for name, part in sorted(declarations(model, layer).items())
+        if name in read or part not in STANDARD
+    }
+    hidden = trace_model(model, config, Probe()).result.hidden.shape[-1]
+    parts.setdefault("output", Table("output", str(model.predicts), hidden))
+    return parts
 
-    def take(table: str, ids: Any) -> Array:
-        shapes[table] = (rows[table], config.dim)
-        return jnp.zeros((*ids.shape, config.dim))
 
-    ids, ones = (jax.ShapeDtypeStruct((1, 2), dtype) for dtype in (jnp.int32, jnp.float32))
-    entity, importance = (jax.ShapeDtypeStruct((1,), like.dtype) for like in (ids, ones))
-    fields = (ids, ones, entity, ids, importance, ids)
-    task = jax.eval_shape(lambda *arrays: forward(take, Batch(*arrays), config), *fields)
-    targets = sizes.categories if config.model == "classifier" else sizes.words
-    return shapes | {"output": (targets, task.hidden.shape[-1])}
+def table_shapes(config: Config, sizes: Sizes) -> dict[str, tuple[int, ...]]:
+    """The shape of each array that `init` makes."""
+    return {name: shape_of(part, config, sizes) for name, part in parameters(config).items()}
+
+
+def shape_of(part: Table | Dense, config: Config, sizes: Sizes) -> tuple[int, ...]:
+    if isinstance(part, Dense):
+        return part.lengths(config)
+    rows = getattr(sizes, part.rows) if isinstance(part.rows, str) else part.rows
+    return (rows, *part.lengths(config))
 
 
 def init(key: PRNGKeyArray, config: Config, sizes: Sizes) -> Params:
     """Input rows from `U(-0.5, 0.5) / sqrt(dim)` (eq. 3.18), and output rows at zero.
 
-    The classifier runs the other way round: inputs at zero, and `category_codes` as outputs.
+    A model that predicts categories starts the other way round: `word` at zero, and
+    `category_codes` as outputs. A declaration's own `init` comes before either rule.
     """
-    shapes = table_shapes(config, sizes)
-    if config.model == "classifier":
-        return {"word": jnp.zeros(shapes["word"]), "output": category_codes(key, *shapes["output"])}
-    inputs = (name for name in sorted(shapes) if name != "output")
-    drawn = {name: (uniform(key, name, shapes[name]) - 0.5) / config.dim**0.5 for name in inputs}
-    return jax.tree.map(lambda table: table.astype(float), drawn) | {
-        "output": jnp.zeros(shapes["output"])
-    }
+    classifies, params = config.architecture.predicts == "categories", {}
+    for name, part in parameters(config).items():
+        shape = shape_of(part, config, sizes)
+        if part.init:
+            values = part.init(jax.random.fold_in(key, zlib.crc32(name.encode()) >> 1), shape)
+            if jnp.shape(values) != shape:
+                raise ValueError(f"The init of {name!r} gave {jnp.shape(values)}. Give {shape}.")
+        elif name == ("word" if classifies else "output"):
+            values = jnp.zeros(shape)
+        elif name == "output":
+            values = category_codes(key, *shape)
+        else:
+            values = (uniform(key, name, shape) - 0.5) / config.dim**0.5
+        params[name] = jnp.asarray(values, float)
+    return params
 
 
 def category_codes(key: PRNGKeyArray, count: int, dim: int) -> Float[Array, "count dim"]:
-    """Unit vectors: the axes for as many categories as there are axes, then random corners."""
+    """Unit vectors: one axis for each of the first `dim` categories, then random signs."""
     if count <= dim:
         return jnp.eye(count, dim)
     corners = (2 * below(key, "codes", (count - dim, dim), 2) - 1) / dim**0.5

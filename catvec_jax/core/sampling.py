@@ -6,21 +6,25 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Real
 
+from catvec_jax.core.config import Config
 from catvec_jax.core.draws import below, uniform
-from catvec_jax.core.types import PAD, Batch, Chunk, Config, Tree
+from catvec_jax.core.types import PAD, Batch, Chunk, Tree
 
 CANDIDATES = 1024
 """Up to this many categories, the softmax scores them all."""
 
 
 class Noise(NamedTuple):
-    """What sampling knows of the targets."""
+    """What is the same in every step: the targets' distribution, and the two trees."""
 
     accept: Float[ArrayLike, " targets"]
     alias: Int[ArrayLike, " targets"]
     """Walker's alias table: draw a row evenly, then keep it with `accept` or take its `alias`."""
     keep: Float[ArrayLike, " targets"] | None = None
+    """The chance that subsampling keeps each word."""
     tree: Tree | None = None
+    ancestors: Int[ArrayLike, "categories levels"] | None = None
+    """Both are passed on to each batch as they are."""
 
 
 def noise_probabilities(counts: Real[np.ndarray, " words"]) -> Float[np.ndarray, " words"]:
@@ -38,16 +42,20 @@ def keep_probabilities(
 
 
 def make_noise(
-    counts: Real[np.ndarray, " targets"], subsample: float = 0.0, tree: Tree | None = None
+    counts: Real[np.ndarray, " targets"],
+    subsample: float = 0.0,
+    tree: Tree | None = None,
+    ancestors: Int[ArrayLike, "categories levels"] | None = None,
 ) -> Noise:
     """Prepare sampling from the targets' counts. Hierarchical softmax needs `huffman(counts)`."""
     height = noise_probabilities(counts) * len(counts)
     accept, alias = np.ones(len(counts)), np.arange(len(counts), dtype=np.int32)
     short, tall = np.flatnonzero(height < 1), np.flatnonzero(height >= 1)
     if len(short) and len(tall):
-        # Lay the short columns' gaps and the tall columns' excesses along one line. A gap is
-        # filled by the column whose excess covers its start, and a tall column that gives too
-        # much is refilled by the next.
+        # Each target is a column, and each column must reach the height 1 with the help of one
+        # other, its alias. Running sums pair them without a loop: a short column's alias is the
+        # first tall one that has height left to give. A tall column that gives too much becomes
+        # short, and its alias is the next tall one.
         gaps = np.concatenate([[0], np.cumsum(1 - height[short])])
         excess = np.cumsum(height[tall] - 1)
         donor = np.minimum(np.searchsorted(excess, gaps[:-1], side="right"), len(tall) - 1)
@@ -55,7 +63,7 @@ def make_noise(
         given = gaps[np.minimum(np.searchsorted(gaps, excess[:-1]), len(short))]
         accept[tall[:-1]], alias[tall[:-1]] = 1 - (given - excess[:-1]), tall[1:]
     keep = keep_probabilities(counts, subsample).astype(np.float32) if subsample else None
-    return Noise(accept.astype(np.float32), alias, keep, tree)
+    return Noise(accept.astype(np.float32), alias, keep, tree, ancestors)
 
 
 def draw_negatives(key: PRNGKeyArray, noise: Noise, shape: tuple[int, ...]) -> Int[Array, "*shape"]:
@@ -68,18 +76,26 @@ def draw_negatives(key: PRNGKeyArray, noise: Noise, shape: tuple[int, ...]) -> I
 def sample(key: PRNGKeyArray, chunk: Chunk, noise: Noise, config: Config) -> Batch:
     """Make a chunk's random choices."""
     words, weights, entity, categories, importance = map(jnp.asarray, chunk[:5])
-    classifier = config.model == "classifier"
-    if noise.keep is not None and not classifier:
+    classifies, needs = config.architecture.predicts == "categories", config.output_layer.needs
+    if noise.keep is not None and not classifies:
         words, weights = _subsample(key, words, weights, jnp.asarray(noise.keep))
     shortest = 1 - config.empty_windows if config.shrink else config.window
     reach = shortest + below(key, "reach", words.shape, config.window - shortest + 1)
-    targets = categories if classifier else words
-    if config.output == "softmax" or (classifier and config.output != "neg"):
+    targets, negatives = categories if classifies else words, None
+    if needs and "candidates" in needs:
         negatives = _candidates(key, targets, chunk.rivals, noise)
-    else:
+    elif needs and "noise" in needs:
         shape = config.shared or (*targets.shape, config.negatives)
         negatives = draw_negatives(key, noise, shape)
-    return Batch(words, weights, entity, categories, importance, reach, negatives, noise.tree)
+    return with_trees(
+        Batch(words, weights, entity, categories, importance, reach, negatives), noise
+    )
+
+
+def with_trees(batch: Batch, noise: Noise) -> Batch:
+    """The batch with the Huffman tree and the category tree, as far as `noise` has them."""
+    ancestors = None if noise.ancestors is None else jnp.asarray(noise.ancestors)
+    return batch._replace(tree=noise.tree, ancestors=ancestors)
 
 
 def _subsample(

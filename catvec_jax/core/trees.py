@@ -6,7 +6,8 @@ from jaxtyping import Array, Int, Real
 from catvec_jax.core.types import PAD, Tree
 
 TILE = 4
-"""Nodes of one path that are scored together, sharing one copy of the hidden vector."""
+"""A *tile* is this many consecutive nodes of one path. They are scored together, so that they
+share one copy of the hidden vector."""
 
 
 def huffman(counts: Real[np.ndarray, " words"]) -> Tree:
@@ -15,6 +16,7 @@ def huffman(counts: Real[np.ndarray, " words"]) -> Tree:
     Each merge takes the two lightest nodes, and the first taken gets the sign -1. At equal
     mass a word goes before an inner node, and a lower word id before a higher one.
     """
+    # Two queues, each by rising mass: the words, and the inner nodes as they are made.
     words = len(counts)
     order = np.argsort(counts, kind="stable")
     mass = [*np.asarray(counts, float)[order].tolist(), np.inf]
@@ -30,9 +32,11 @@ def huffman(counts: Real[np.ndarray, " words"]) -> Tree:
                 taken.append(words + inner)
                 total, inner = total + merged[inner], inner + 1
         merged[node] = total
+    # The node that was taken at turn `t` is a child of merge `t // 2`, on side `t % 2`.
     turn = np.full(2 * words - 1, -1)
     turn[taken] = np.arange(len(taken))
 
+    # Walk up from all the leaves at once. The root was never taken, so its turn is -1.
     nodes: list[np.ndarray] = []
     signs, at = [], turn[np.argsort(order)]
     while not nodes or (at >= 0).any():
@@ -65,4 +69,5 @@ def path_tiles(
     nodes: Int[Array | np.ndarray, "paths depth"], dense_nodes: int
 ) -> Int[Array | np.ndarray, " paths"]:
     """The tiles that each path needs for its nodes outside the dense ones."""
+
     return (((nodes >= dense_nodes) & (nodes != PAD)).sum(-1) + TILE - 1) // TILE

@@ -1,31 +1,42 @@
-"""The data that the core's functions pass to each other."""
+"""The data that the core's functions pass to each other.
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+Compiled code needs fixed shapes, so texts are cut into *strips*: rows of word ids of one width,
+filled up with `PAD`. A long text takes several strips. For a model with windows, each strip
+repeats a few words of its neighbours, its *halo*, as context that is not predicted again.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from jaxtyping import Array, ArrayLike, Float, Int
 
 PAD = 2**31 - 1
 """The id of nothing. It is past the end of every table, so its updates are dropped."""
 
-Params = dict[str, Float[Array, "_rows _dim"]]
-"""Tables by name: `entity`, `category` and `word` are inputs, and `output` scores the targets."""
+Params = dict[str, Float[Array, "..."]]
+"""Tables and dense parameters by name. `entity`, `category` and `word` are the standard input
+tables, and `output` scores the targets."""
 
-Take = Callable[[str, Any], Array]
-"""`take(table, ids)` gives rows, shaped `(*ids.shape, dim)`. Give the rows of `PAD` no weight."""
+Take = Callable[..., Array]
+"""`take(table, ids)` gives rows, shaped `(*ids.shape, width)`. Give the rows of `PAD` no weight.
+`take(name)` gives a dense parameter."""
+
+Pooling = Literal["sum", "mean", "concat"]
 
 
 class Sizes(NamedTuple):
-    """The number of rows of each table."""
+    """How many there are of each thing that a table can have a row for."""
 
     words: int
     entities: int = 1
     categories: int = 1
+    nodes: int = 1
+    """The nodes of the category tree: the categories and all their ancestors."""
 
 
 class Tree(NamedTuple):
-    """Each word's path in a binary tree: inner nodes by falling id, then `PAD`."""
+    """The Huffman tree, as each word's path: inner nodes by falling id, then `PAD`."""
 
     nodes: Int[ArrayLike, "words depth"]
     signs: Int[ArrayLike, "words depth"]
@@ -33,10 +44,11 @@ class Tree(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    """Texts cut into strips of one width. A strip never holds words of two texts.
+    """The strips of one step. A strip never holds words of two texts.
 
-    For `classifier`, `words` are features and `weights` their values, and several strips make
-    one text: `entity` then gives each strip's row in `categories` and `importance`.
+    For a model that predicts words, each strip has its own row in `categories` and `importance`.
+    For one that predicts categories, `words` are features and `weights` their values, and several
+    strips make one text: `entity` then gives each strip's row in `categories` and `importance`.
     """
 
     words: Int[ArrayLike, "strips width"]
@@ -44,8 +56,9 @@ class Chunk(NamedTuple):
     """How many times each word is predicted: 0 for padding and for a word that is only context."""
     entity: Int[ArrayLike, " strips"]
     categories: Int[ArrayLike, "texts slots"]
+    """Each text's categories, then `PAD`."""
     importance: Float[ArrayLike, " texts"]
-    """The row's weight in the loss."""
+    """The text's weight in the loss."""
     rivals: Int[ArrayLike, " rivals"] | None = None
     """Categories that a sampled softmax must score in this step."""
 
@@ -61,11 +74,13 @@ class Batch(NamedTuple):
     reach: Int[Array, "strips width"]
     """How far each position's window extends to either side."""
     negatives: Int[Array, "*draws"] | None = None
-    """`(groups, draws)` shared by equal runs of strips, or `(strips, width, k)` per target.
+    """Noise draws: `(groups, draws)` shared by runs of texts, or `(texts, places, k)` per target.
 
     For the softmax, `(candidates,)` without repeats.
     """
     tree: Tree | None = None
+    ancestors: Int[Array, "categories levels"] | None = None
+    """Each category's nodes in the category tree, from the top down to its own, then `PAD`."""
 
 
 class Task(NamedTuple):
@@ -77,35 +92,22 @@ class Task(NamedTuple):
     """How many times each vector of a group predicts each of its targets."""
 
 
-ModelFn = Callable[[Take, Batch, "Config"], Task]
-LossFn = Callable[[Take, Task, Batch, "Config"], Float[Array, ""]]
-
-
-def resolve(field: str, choice: str | Callable, known: Mapping[str, Callable]) -> Callable:
-    """The function that a field of `Config` names, or the user's own."""
-    if callable(choice):
-        return choice
-    if choice not in known:
-        raise ValueError(f"Config.{field} is {choice!r}. Give a function or: {', '.join(known)}.")
-    return known[choice]
-
-
 @dataclass(frozen=True)
-class Config:
-    """The static settings of a step. It is hashable: pass it to `jit` as a static argument."""
+class BaseConfig:
+    """The fields of `Config`, which models and losses read. `Config` also resolves the names."""
 
-    model: str | ModelFn = "cv-dbow"
-    """A name from `MODELS`, or your own function."""
-    output: str | LossFn = "neg"
-    """A name from `OUTPUTS`, or your own function."""
+    model: str | Callable = "cv-dbow"
+    """A name from `MODELS`, an `Architecture`, or a function."""
+    output: str | Callable = "neg"
+    """A name from `OUTPUTS`, an `Output`, or a function."""
     dim: int = 128
-    pooling: Literal["sum", "mean", "concat"] = "sum"
+    pooling: Pooling = "sum"
     window: int = 5
     shrink: bool = True
     """Draw each window's reach from 1 to `window`, as word2vec does."""
     empty_windows: bool = False
-    """With `shrink`, draw the reach from 0. DM's own rows must then predict some words alone, so
-    they learn the text's topic, which its other words would otherwise give away."""
+    """With `shrink`, draw the reach from 0. Some words then have no context, so DM's entity and
+    category rows must learn the text's topic and cannot leave it to the neighbouring words."""
     negatives: int = 5
     """`k`, the negatives per target."""
     shared: tuple[int, int] | None = (1, 128)
@@ -113,9 +115,12 @@ class Config:
     margin: float = 0.0
     """What the softmax takes off the true logit."""
     dense_nodes: int = 64
-    """Tree nodes scored as one matrix product. It changes the speed, not the result."""
+    """Huffman nodes scored as one matrix product. It changes the speed, not the result."""
     tiles: int | None = None
-    """A bound on a batch's `path_tiles`. `None` takes the worst case; too low a one gives NaN."""
+    """The room that a step has for a batch's `path_tiles`. `None` makes room for any batch. A
+    batch that needs more takes a slower way to the same result."""
+    on_overflow: Callable | None = field(default=None, compare=False, repr=False, kw_only=True)
+    """Set by the step alone. Hierarchical softmax tells it whether `tiles` is too low."""
 
     def __post_init__(self) -> None:
         if self.pooling not in ("sum", "mean", "concat"):
@@ -123,3 +128,11 @@ class Config:
         for name in ("dim", "window", "negatives", "dense_nodes"):
             if getattr(self, name) < 1:
                 raise ValueError(f"Config.{name} is {getattr(self, name)}. Give 1 or more.")
+        if isinstance(self.shared, list):
+            object.__setattr__(self, "shared", tuple(self.shared))
+        if self.shared is not None and (len(self.shared) != 2 or min(self.shared) < 1):
+            raise ValueError(
+                f"Config.shared is {self.shared}. Give (groups, draws), each 1 or more, or None."
+            )
+        if self.tiles is not None and self.tiles < 0:
+            raise ValueError(f"Config.tiles is {self.tiles}. Give 0 or more, or None.")

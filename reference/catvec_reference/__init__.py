@@ -5,9 +5,9 @@ nor catvec_jax. See docs/reference.md.
 """
 
 from catvec_reference.huffman import graft, huffman
-from catvec_reference.inference import closed_form, infer
-from catvec_reference.losses import OUTPUTS, sigmoid, softplus
-from catvec_reference.models import MODELS, forward
+from catvec_reference.inference import closed_form, fit_rows, infer, item_vectors
+from catvec_reference.losses import OUTPUTS, negatives_of, sigmoid, softplus
+from catvec_reference.models import MODELS, category_nodes, forward
 from catvec_reference.neighbours import nearest, normalise
 from catvec_reference.optimizers import OPTIMIZERS, row_adagrad
 from catvec_reference.params import category_codes, init, table_shapes
@@ -21,13 +21,13 @@ from catvec_reference.sampling import (
 )
 from catvec_reference.step import Info, State, gradients, init_state, loss, make_step, run
 from catvec_reference.training import make_chunk, train
-from catvec_reference.types import PAD, Batch, Chunk, Config, Params, Sizes, Tree
+from catvec_reference.types import PAD, Batch, Chunk, Config, Input, Params, Prediction, Sizes, Tree
 
 __all__ = [
-    "MODELS", "OPTIMIZERS", "OUTPUTS", "PAD", "Batch", "Chunk", "Config", "Info", "Noise",
-    "Params", "Sizes", "State", "Tree", "category_codes", "closed_form", "draw_negatives",
-    "forward", "gradients", "graft", "huffman", "infer", "init", "init_state",
-    "keep_probabilities", "loss", "make_chunk", "make_noise", "make_step", "nearest",
-    "noise_probabilities", "normalise", "row_adagrad", "run", "sample", "sigmoid", "softplus",
-    "table_shapes", "train",
+    "MODELS", "OPTIMIZERS", "OUTPUTS", "PAD", "Batch", "Chunk", "Config", "Info", "Input", "Noise",
+    "Params", "Prediction", "Sizes", "State", "Tree", "category_codes", "category_nodes",
+    "closed_form", "draw_negatives", "fit_rows", "forward", "gradients", "graft", "huffman",
+    "infer", "init", "init_state", "item_vectors", "keep_probabilities", "loss", "make_chunk",
+    "make_noise", "make_step", "nearest", "negatives_of", "noise_probabilities", "normalise",
+    "row_adagrad", "run", "sample", "sigmoid", "softplus", "table_shapes", "train",
 ]  # fmt: skip

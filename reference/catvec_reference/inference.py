@@ -8,7 +8,7 @@ from catvec_reference.models import own_tables
 from catvec_reference.optimizers import row_adagrad, update_rows
 from catvec_reference.sampling import noise_probabilities
 from catvec_reference.step import gradients
-from catvec_reference.types import Batch, Chunk, Config, Params, Tree
+from catvec_reference.types import PAD, Batch, Chunk, Config, Params, Tree
 
 
 def infer(
@@ -20,19 +20,49 @@ def infer(
     texts: int,
     rate: float = 1.0,
 ) -> Float[np.ndarray, "texts vector"]:
+    """The vectors of new texts: the `item_vectors` of the rows that `fit_rows` gives them."""
+    fitted, text = fit_rows(params, chunk, negatives, tree, config, texts, rate), np.arange(texts)
+    return item_vectors(fitted, text, text[:, None], None, config)
+
+
+def item_vectors(
+    params: Params,
+    entity: Int[np.ndarray, " items"],
+    categories: Int[np.ndarray, "items slots"],
+    ancestors: Int[np.ndarray, "categories levels"] | None,
+    config: Config,
+) -> Float[np.ndarray, "items vector"]:
+    """Entity plus mean category, or `[entity; category]` under `concat`."""
+    own, ids = own_tables(config.model), {"entity": entity[:, None], "category": categories}
+    parts = np.zeros((len(entity), len(own), config.dim))
+    for item, part in np.ndindex(len(entity), len(own)):
+        if rows := [row for row in ids[own[part]][item] if row != PAD]:
+            parts[item, part] = params[own[part]][rows].mean(0, dtype=np.float64)
+    if config.pooling == "concat":
+        return parts.reshape(len(entity), len(own) * config.dim)
+    return parts.sum(1)
+
+
+def fit_rows(
+    params: Params,
+    chunk: Chunk,
+    negatives: Int[np.ndarray, "iterations draws"],
+    tree: Tree | None,
+    config: Config,
+    texts: int,
+    rate: float = 1.0,
+) -> Params:
     """The thesis's iterated fit, one text at a time. `chunk.entity` gives each strip's text.
 
     The text gets an entity row and, if the model has categories, a category row, both from zero.
     An iteration is one step of `row_adagrad` over the whole text, with full windows, that
     iteration's row of `negatives`, and a linearly falling rate. With `empty_windows`, iteration
     `i` has the reach `i mod (window + 1)`.
-
-    Returns entity plus category, or `[entity; category]` under `concat`.
     """
     own, optimizer = own_tables(config.model), row_adagrad(rate)
     if not own:
         raise ValueError(f"{config.model!r} has no entity row to fit. Use an ev- or cv- model.")
-    vectors = np.zeros((texts, len(own), config.dim))
+    fitted = {name: np.zeros((texts, config.dim)) for name in own}
     for text in range(texts):
         words, weights = chunk.words[chunk.entity == text], chunk.weights[chunk.entity == text]
         row, reach = np.zeros(len(words), int), np.full(words.shape, config.window)
@@ -48,10 +78,9 @@ def infer(
                 rows[name], slots[name] = update_rows(
                     optimizer, rows[name], slots[name], grads[name], done + 1, scale
                 )
-        vectors[text] = [rows[name][0] for name in own]
-    if config.pooling == "concat":
-        return vectors.reshape(texts, len(own) * config.dim)
-    return vectors.sum(1)
+        for name in own:
+            fitted[name][text] = rows[name][0]
+    return fitted
 
 
 def closed_form(

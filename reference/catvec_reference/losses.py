@@ -25,20 +25,29 @@ def sigmoid(x: float) -> float:
     return math.exp(min(x, 0.0)) / (1 + math.exp(-abs(x)))
 
 
+def negatives_of(prediction: Prediction, batch: Batch) -> list[int]:
+    """A prediction's negatives: its own draws, those that its text shares, or its rivals."""
+    if batch.negatives is None:
+        raise ValueError("The batch has no negatives. Draw them with sample.")
+    if batch.negatives.ndim == 3:
+        return batch.negatives[prediction.text, prediction.place].tolist()
+    if batch.negatives.ndim == 2:
+        group = prediction.text * len(batch.negatives) // len(batch.categories)
+        return batch.negatives[group].tolist()
+    return [c for c in batch.negatives.tolist() if c != PAD and c not in prediction.siblings]
+
+
 def negative_sampling(
     logits: Float[np.ndarray, " rows"], prediction: Prediction, batch: Batch, config: Config
 ) -> tuple[float, Errors]:
     """`softplus(-x_t) + (k / draws) sum_j softplus(x_j)`. A negative equal to `t` counts."""
     if batch.negatives is None or batch.negatives.ndim not in (2, 3):
         raise ValueError("Negative sampling needs batch.negatives with two or three axes.")
-    if batch.negatives.ndim == 3:
-        draws = batch.negatives[prediction.text, prediction.place]
-    else:
-        draws = batch.negatives[prediction.text * len(batch.negatives) // len(batch.categories)]
+    draws = negatives_of(prediction, batch)
     share = config.negatives / len(draws)
     loss = softplus(-logits[prediction.target])
     errors = [(prediction.target, -sigmoid(-logits[prediction.target]))]
-    for word in draws.tolist():
+    for word in draws:
         loss += share * softplus(logits[word])
         errors.append((word, share * sigmoid(logits[word])))
     return loss, errors
@@ -67,7 +76,7 @@ def softmax(
     """
     if batch.negatives is None or batch.negatives.ndim != 1:
         raise ValueError("The softmax needs its candidates in batch.negatives, with one axis.")
-    rivals = [c for c in batch.negatives.tolist() if c != PAD and c not in prediction.siblings]
+    rivals = negatives_of(prediction, batch)
     scores = np.array([logits[prediction.target] - config.margin, *logits[rivals]])
     log_p = scores - np.logaddexp.reduce(scores)
     errors = [(rival, math.exp(value)) for rival, value in zip(rivals, log_p[1:], strict=True)]

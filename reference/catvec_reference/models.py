@@ -3,6 +3,9 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+import numpy as np
+from jaxtyping import Int
+
 from catvec_reference.types import PAD, Batch, Config, Input, Prediction
 
 
@@ -69,14 +72,27 @@ MODELS: dict[str, Callable[[Batch, Config], Iterator[Prediction]]] = {
 
 def forward(batch: Batch, config: Config) -> list[Prediction]:
     """Run the configured model."""
+    if callable(config.model):
+        return list(config.model(batch, config))
     if config.model not in MODELS:
         raise ValueError(f"config.model is {config.model!r}. Choose from: {', '.join(MODELS)}.")
     return list(MODELS[config.model](batch, config))
 
 
-def own_tables(model: str) -> tuple[str, ...]:
+def own_tables(model: str | Callable) -> tuple[str, ...]:
     """The tables in which a text has rows of its own: none for the word models."""
-    return OWN_TABLES.get(model.partition("-")[0], ())
+    return OWN_TABLES.get(str(model).partition("-")[0], ())
+
+
+def category_nodes(batch: Batch) -> Int[np.ndarray, "texts slots levels"]:
+    """The nodes of each of a text's categories, from the top of the tree down, then `PAD`."""
+    if batch.ancestors is None:
+        raise ValueError("The batch has no category tree. Give make_noise(..., ancestors=...).")
+    nodes = np.full((*batch.categories.shape, batch.ancestors.shape[1]), PAD)
+    for place, category in np.ndenumerate(batch.categories):
+        if category != PAD:
+            nodes[place] = batch.ancestors[category]
+    return nodes
 
 
 def _targets(batch: Batch, text: int) -> Iterator[tuple[int, int, float]]:

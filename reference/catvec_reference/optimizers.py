@@ -87,3 +87,24 @@ def update_rows(
             for name in after:
                 after[name][row] = new[name]
     return table, after
+
+
+def update_whole(
+    optimizer: Optimizer,
+    value: Float[np.ndarray, "*shape"],
+    slots: Slots,
+    grad: Float[np.ndarray, "*shape"],
+    t: int,
+    scale: float = 1.0,
+) -> tuple[Float[np.ndarray, "*shape"], Slots]:
+    """The same for a dense parameter, whose last axis counts as a row. Every row moves, even one
+    whose gradient is zero."""
+    rows = np.array(np.atleast_1d(value), np.float64)
+    rows = rows.reshape(-1, rows.shape[-1])
+    after = {name: np.array(values, np.float64) for name, values in slots.items()}
+    for row, g in enumerate(grad.reshape(rows.shape)):
+        change, new = optimizer.update(g, {name: after[name][row, ...] for name in after}, t)
+        rows[row] += scale * change
+        for name in after:
+            after[name][row] = new[name]
+    return rows.reshape(value.shape), after

@@ -12,7 +12,7 @@ def table_shapes(config: Config, sizes: Sizes) -> dict[str, tuple[int, int]]:
     rows = {"entity": sizes.entities, "category": sizes.categories}
     shapes = {table: (rows[table], config.dim) for table in own_tables(config.model)}
     parts = len(shapes)
-    if not config.model.endswith("dbow"):
+    if not str(config.model).endswith("dbow"):
         shapes["word"] = (sizes.words, config.dim)
         parts += 2 * config.window
     if config.pooling != "concat" or config.model in ("skipgram", "classifier"):

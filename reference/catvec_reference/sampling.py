@@ -15,6 +15,7 @@ class Noise(NamedTuple):
     probabilities: Float[np.ndarray, " targets"]
     keep: Float[np.ndarray, " targets"] | None = None
     tree: Tree | None = None
+    ancestors: Int[np.ndarray, "categories levels"] | None = None
 
 
 def noise_probabilities(counts: Real[np.ndarray, " words"]) -> Float[np.ndarray, " words"]:
@@ -36,11 +37,14 @@ def keep_probabilities(
 
 
 def make_noise(
-    counts: Real[np.ndarray, " targets"], subsample: float = 0.0, tree: Tree | None = None
+    counts: Real[np.ndarray, " targets"],
+    subsample: float = 0.0,
+    tree: Tree | None = None,
+    ancestors: Int[np.ndarray, "categories levels"] | None = None,
 ) -> Noise:
     """Prepare sampling from the targets' counts. Hierarchical softmax needs `huffman(counts)`."""
     keep = keep_probabilities(counts, subsample) if subsample else None
-    return Noise(noise_probabilities(counts), keep, tree)
+    return Noise(noise_probabilities(counts), keep, tree, ancestors)
 
 
 def draw_negatives(
@@ -63,7 +67,7 @@ def sample(rng: np.random.Generator, chunk: Chunk, noise: Noise, config: Config)
     else:
         targets = chunk.categories if config.model == "classifier" else chunk.words
         negatives = draw_negatives(rng, noise, config.shared or (*targets.shape, config.negatives))
-    return Batch(*chunk, reach, negatives, noise.tree)
+    return Batch(*chunk, reach, negatives, noise.tree, noise.ancestors)
 
 
 def _subsample(rng: np.random.Generator, chunk: Chunk, keep: Float[np.ndarray, " words"]) -> Chunk:

@@ -29,6 +29,8 @@ class Info(NamedTuple):
 
 
 Step = Callable[..., tuple[State, Info]]
+Optimizers = Optimizer | Mapping[str, Optimizer]
+"""One optimiser for all the tables, or one for each by its name."""
 
 
 def hidden_vector(params: Params, inputs: list[Input], dim: int) -> Float[np.ndarray, " hidden"]:
@@ -43,10 +45,12 @@ def predict(
     params: Params, prediction: Prediction, batch: Batch, config: Config
 ) -> tuple[Float[np.ndarray, " hidden"], float, Errors]:
     """One prediction's hidden vector, its loss, and that loss's derivatives by the logits."""
-    if config.output not in OUTPUTS:
+    layer = config.output if callable(config.output) else OUTPUTS.get(config.output)
+    if layer is None:
         raise ValueError(f"config.output is {config.output!r}. Choose from: {', '.join(OUTPUTS)}.")
     hidden = hidden_vector(params, prediction.inputs, config.dim)
-    return hidden, *OUTPUTS[config.output](params["output"] @ hidden, prediction, batch, config)
+    loss, errors = layer(params["output"] @ hidden, prediction, batch, config)
+    return hidden, loss, errors
 
 
 def loss(params: Params, batch: Batch, config: Config) -> float:
@@ -73,14 +77,18 @@ def gradients(params: Params, batch: Batch, config: Config) -> Params:
     return grads
 
 
-def init_state(params: Params, optimizer: Optimizer, frozen: tuple[str, ...] = ()) -> State:
+def init_state(params: Params, optimizer: Optimizers, frozen: tuple[str, ...] = ()) -> State:
     """The state before the first step, in which every table but the `frozen` ones learns."""
-    slots = {name: optimizer.init(*params[name].shape) for name in params if name not in frozen}
+    slots = {
+        name: _rule(optimizer, name).init(*params[name].shape)
+        for name in params
+        if name not in frozen
+    }
     return State(params, slots, 0)
 
 
 def make_step(
-    config: Config, optimizer: Optimizer, frozen_rows: Mapping[str, int] | None = None
+    config: Config, optimizer: Optimizers, frozen_rows: Mapping[str, int] | None = None
 ) -> Step:
     """Build `step(state, batch, scale=1.0) -> (state, info)`, where `scale` multiplies the rate.
 
@@ -93,7 +101,12 @@ def make_step(
         for name in state.optimizer:
             grads[name][: (frozen_rows or {}).get(name, 0)] = 0
             params[name], slots[name] = update_rows(
-                optimizer, params[name], state.optimizer[name], grads[name], state.step + 1, scale
+                _rule(optimizer, name),
+                params[name],
+                state.optimizer[name],
+                grads[name],
+                state.step + 1,
+                scale,
             )
         weight = sum((prediction.weight for prediction in forward(batch, config)), 0.0)
         return State(params, slots, state.step + 1), Info(loss(state.params, batch, config), weight)
@@ -118,3 +131,7 @@ def run(
         state, info = step(state, sample(rng, chunk, noise, config), scale)
         total = Info(total.loss + info.loss, total.weight + info.weight)
     return state, total
+
+
+def _rule(optimizer: Optimizers, table: str) -> Optimizer:
+    return optimizer[table] if isinstance(optimizer, Mapping) else optimizer

@@ -1,5 +1,6 @@
 """The data that the reference's functions pass to each other. The fields are the core's."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,8 @@ from jaxtyping import Float, Int
 PAD = 2**31 - 1
 """The id of nothing."""
 
-Params = dict[str, Float[np.ndarray, "_rows _dim"]]
-"""Tables by name: `entity`, `category` and `word` are inputs, and `output` scores the targets."""
+Params = dict[str, Float[np.ndarray, "..."]]
+"""Arrays by name: `entity`, `category` and `word` are inputs, and `output` scores the targets."""
 
 
 class Sizes(NamedTuple):
@@ -18,6 +19,7 @@ class Sizes(NamedTuple):
     words: int
     entities: int = 1
     categories: int = 1
+    nodes: int = 1
 
 
 class Tree(NamedTuple):
@@ -65,13 +67,16 @@ class Batch(NamedTuple):
     For the softmax, `(candidates,)` without repeats.
     """
     tree: Tree | None = None
+    ancestors: Int[np.ndarray, "categories levels"] | None = None
+    """Each category's nodes in the category tree, from the top down to its own, then `PAD`."""
 
 
 class Config(NamedTuple):
     """The settings that decide a result. The core's also has some that only decide its speed."""
 
-    model: str = "cv-dbow"
-    output: str = "neg"
+    model: str | Callable = "cv-dbow"
+    output: str | Callable = "neg"
+    """Names from `MODELS` and `OUTPUTS`. `loss` and `gradients` also take functions like those."""
     dim: int = 128
     pooling: str = "sum"
     window: int = 5

@@ -57,6 +57,8 @@ class Planted(Reference):
             )
         if self.bug == "reach ignored":
             batch = batch._replace(reach=np.full_like(batch.reach, config.window))
+        if self.bug == "a reach of 0 taken as 1":
+            batch = batch._replace(reach=np.maximum(batch.reach, 1))
         return reference.forward(batch, config)
 
     def terms(self, prediction, batch, config):
@@ -116,6 +118,8 @@ class Planted(Reference):
     def infer(self, params, chunk, negatives, tree, config, texts, rate):
         if self.bug == "inference reuses its negatives":
             negatives = np.repeat(negatives[:1], len(negatives), 0)
+        if self.bug == "inference ignores empty windows":
+            config = config._replace(empty_windows=False)
         return super().infer(params, chunk, negatives, tree, config, texts, rate).astype(np.float32)
 
     def negatives(self, seed, counts, draws):
@@ -133,3 +137,8 @@ class Planted(Reference):
         if self.bug == "sampled windows cross texts":
             lengths = lengths.reshape(-1, 2).sum(1)
         return super().windows(seed, lengths, window, shrink and self.bug != "windows never shrink")
+
+    def empty_windows(self, seed, lengths, window):
+        if self.bug == "windows never empty":
+            return super().windows(seed, lengths, window, True)
+        return super().empty_windows(seed, lengths, window)

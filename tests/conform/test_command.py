@@ -6,6 +6,7 @@ import jax
 import pytest
 import typer
 from conform.planted import Planted
+from core.speed import exact_and_quick, unchecked
 from typer.testing import CliRunner
 
 from catvec_jax.cli.main import conform
@@ -59,6 +60,7 @@ def test_a_saved_failure_can_be_run_again():
     assert main(["conform.planted:Planted", "--cases", "small.jsonl"]) == 0
 
 
+@exact_and_quick()
 def test_a_device_is_used_and_an_absent_one_is_an_error(capsys):
     assert main(["--device", "cpu", "--operation", "subsample"]) == 0
     assert "catvec_jax on cpu" in capsys.readouterr().err
@@ -67,6 +69,7 @@ def test_a_device_is_used_and_an_absent_one_is_an_error(capsys):
     assert f"no '{absent}' device" in capsys.readouterr().err
 
 
+@unchecked()
 def test_results_written_by_another_program(exported, folder, capsys):
     results = [
         {"name": name, "result": plain(getattr(Reference(), operation)(*arguments.values()))}
@@ -76,13 +79,13 @@ def test_results_written_by_another_program(exported, folder, capsys):
     assert results[0]["result"] == pytest.approx(written[0]["expected"], rel=1e-12)
     assert 0 < written[0]["tolerance"] < 1e-3 * written[0]["expected"]
     assert judged(exported, folder, map(json.dumps, results)) == 0
-    assert "OK: 9 passed, 0 failed, 0 not checked" in capsys.readouterr().out
+    assert "OK: 10 passed, 0 failed, 0 not checked" in capsys.readouterr().out
 
     results[2]["result"]["optimizer"]["word"]["m"][4][1] += 0.01
     assert judged(exported, folder, map(json.dumps, results[:3])) == 1
     report = capsys.readouterr().out
     assert "update/optimizer/word/m, row 4, column 1: got" in report
-    assert "2 passed, 1 failed, 6 not checked" in report
+    assert "2 passed, 1 failed, 7 not checked" in report
     assert judged(exported, folder, []) == 1
 
 

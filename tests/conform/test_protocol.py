@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from conform.planted import Planted
+from core.speed import exact_and_quick
 
 from catvec_jax.adapters import conformance
 from catvec_jax.adapters.conformance import Core
@@ -20,6 +21,7 @@ from catvec_reference.conform import (
 FEW = Selection(models=["ev-dbow"], poolings=["sum"], optimizers=["sgd"], kinds=["plain"])
 
 
+@exact_and_quick()
 def test_catvec_jax_conforms():
     report = assert_conforms(
         Core(),

@@ -1,16 +1,8 @@
-import jax
 import pytest
+from core.speed import exact_and_quick
 
 
 @pytest.fixture(scope="module", autouse=True)
-def exact_and_quick():
-    """Multiply matrices in full float32, which accelerators do not by default.
-
-    Compiling takes most of these tests' time, so leave the machine code unoptimised.
-    tests/conform runs the optimised code.
-    """
-    before = jax.config.read("jax_disable_most_optimizations")
-    jax.config.update("jax_disable_most_optimizations", True)
-    with jax.default_matmul_precision("highest"):
+def quick_compilation():
+    with exact_and_quick():
         yield
-    jax.config.update("jax_disable_most_optimizations", before)

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from core.examples import CONFIGS, SEEDS, STEPS, agreed, covering, problem
+from core.examples import CONFIGS, SEEDS, STEPS, agreed, covering, fixed, problem
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,18 +12,21 @@ import catvec_reference as reference
 from catvec_jax import core
 from catvec_jax.adapters.conformance import Core
 from catvec_reference.conform.cases import infer_arguments, make_config
-from catvec_reference.conform.inputs import KINDS
+from catvec_reference.conform.inputs import KINDS as ALL_KINDS
+from catvec_reference.conform.inputs import SIZES
+
+KINDS = [kind for kind in ALL_KINDS if kind != "empty-windows"]
+"""Empty windows have a test of their own in test_vectors.py, and one below."""
 
 
 def test_every_part_of_the_core_has_a_twin_and_meets_every_model():
     for registry in ("MODELS", "OUTPUTS", "OPTIMIZERS"):
         assert getattr(core, registry).keys() == getattr(reference, registry).keys()
-    assert set(core.__all__) - set(reference.__all__) <= {
-        "CANDIDATES",
-        "Take",
-        "Task",
-        "path_tiles",
-    }
+    layouts = {"CANDIDATES", "Take", "Task", "path_tiles"}
+    records = {"Architecture", "Dense", "Output", "Table", "parameters"}
+    of_functions = {"builtin_equivalent", "fingerprint", "same_fingerprint"}
+    renamed = {"negative_scores"}  # the twin is `negatives_of`
+    assert set(core.__all__) - set(reference.__all__) <= layouts | records | of_functions | renamed
     met = {(c.model, part) for c, rule, _ in covering() for part in (c.output, c.pooling, rule)}
     assert met >= set(itertools.product(core.MODELS, [*core.OUTPUTS, *core.OPTIMIZERS]))
     pooled = core.MODELS.keys() - {"skipgram", "classifier"}
@@ -74,3 +77,11 @@ def test_inference(cell, data, seed):
         arguments = infer_arguments(rng, *problem(data, config, kind), config)
         vectors = agreed(Core(), "infer", **arguments)
         assert not vectors[1].any(), "a text with no words has a zero vector"
+
+
+@pytest.mark.parametrize(
+    "config", [c for c, *_ in covering() if "word" in reference.table_shapes(c, SIZES)]
+)
+def test_reaches_of_zero(config):
+    params, batch = fixed(config, "empty-windows")
+    agreed(Core(), "gradients", params=params, batch=batch, config=config)

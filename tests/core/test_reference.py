@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 from core.examples import CONFIGS, SEEDS, fixed, problem
+from core.speed import unchecked
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -27,10 +28,11 @@ def test_gradients_are_finite_differences(config, data, seed):
         params = cast(params, "float64")
         for name, grad in reference.gradients(params, batch, config).items():
             way = rng.normal(size=grad.shape)
-            up, down = (
-                reference.loss(params | {name: params[name] + step * way}, batch, config)
-                for step in (h, -h)
-            )
+            with unchecked():
+                up, down = (
+                    reference.loss(params | {name: params[name] + step * way}, batch, config)
+                    for step in (h, -h)
+                )
             slope = pytest.approx((up - down) / (2 * h), rel=1e-6, abs=1e-8 * (1 + up))
             assert (grad * way).sum() == slope
 

@@ -75,6 +75,13 @@ def test_the_closed_form_is_a_newton_step_on_the_loss(output):
     np.testing.assert_allclose(offsets @ hessian, -slopes(centre), atol=1e-7)
 
 
+def test_the_closed_form_multiplies_in_full_precision_whatever_the_default():
+    with jax.default_matmul_precision("bfloat16"):
+        program = closed_form.lower(np.ones((5, 3)), np.ones(3), np.ones(5), None, core.Config())
+    products = [line for line in program.as_text().splitlines() if "dot_general" in line]
+    assert products and all("HIGHEST" in line for line in products)
+
+
 def test_an_inferred_vector_does_not_depend_on_the_other_texts():
     config = make_config("cv-dm", "mean", "neg-shared", dim=3)
     arguments = infer_arguments(np.random.default_rng(0), *fixed(config), config)

@@ -18,10 +18,13 @@ def expectation(case: Case, dtype: str) -> tuple[Any, Any]:
 
 
 def mismatch(case: Case, result: Any, dtype: str) -> str | None:
+    """What is wrong with a case's result, if anything."""
+    return difference(case.operation, result, *expectation(case, dtype))
+
+
+def difference(what: str, result: Any, wanted: Any, limits: Any) -> str | None:
     """Describe the worst number of the first array that is out of tolerance, if there is one."""
-    expected, allowed, got = (
-        flatten(value, case.operation) for value in (*expectation(case, dtype), result)
-    )
+    expected, allowed, got = (flatten(value, what) for value in (wanted, limits, result))
     for path in expected:
         if path not in got:
             return f"{path} is missing. The result has: {', '.join(got) or 'nothing'}."
@@ -32,7 +35,9 @@ def mismatch(case: Case, result: Any, dtype: str) -> str | None:
             return f"{path} is not an array of numbers: {error}"
         if have.shape != want.shape:
             return f"{path} has the shape {have.shape}, expected {want.shape}."
-        excess = np.where(np.isfinite(have), np.abs(have - want) - limit, np.inf)
+        excess = np.where(
+            np.isfinite(have) & np.isfinite(want), np.abs(have - want) - limit, np.inf
+        )
         if (excess > 0).any():
             at = np.unravel_index(excess.argmax(), excess.shape)
             place = "".join(f", {axis} {i}" for axis, i in zip(("row", "column"), at, strict=False))

@@ -6,9 +6,13 @@ import catvec_reference as reference
 from catvec_reference import PAD, Batch, Config, Params, Sizes, State, Tree
 from catvec_reference.huffman import tree_of
 
-KINDS = ("plain", "repeats", "padding", "one-word", "large", "fresh")
-SIZES = Sizes(words=12, entities=6, categories=7)
+KINDS = ("plain", "repeats", "padding", "one-word", "large", "fresh", "empty-windows")
+SIZES = Sizes(words=12, entities=6, categories=7, nodes=10)
 STRIPS, WIDTH, SLOTS = 4, 5, 2
+ANCESTORS = np.array(
+    [[7, 0, PAD], [7, 8, 1], [7, 8, 2], [3, PAD, PAD], [3, 4, PAD], [9, 5, PAD], [3, 4, 6]]
+)
+"""A category tree with paths of one to three nodes, in which some categories hold others."""
 
 
 def random_params(rng: np.random.Generator, config: Config, kind: str) -> Params:
@@ -58,7 +62,7 @@ def random_batch(rng: np.random.Generator, config: Config, kind: str) -> Batch:
         words[np.arange(WIDTH) >= rng.integers(2, WIDTH, (STRIPS, 1))] = PAD
         words[-1], entity[-1], categories[1] = PAD, PAD, PAD
     weights = rng.choice([0, 0.5, 1, 2], words.shape, p=[0.1, 0.1, 0.7, 0.1]) * (words != PAD)
-    reach = rng.integers(1, config.window + 1, words.shape)
+    reach = rng.integers(0 if kind == "empty-windows" else 1, config.window + 1, words.shape)
 
     negatives = tree = None
     if config.output == "hs":

@@ -14,7 +14,8 @@ from catvec_reference.conform.cases import CHOICES, Selection, generate
 from catvec_reference.conform.protocol import DTYPES, UsageError
 from catvec_reference.conform.runner import check, dtype_name, logger
 
-CORE = "catvec_jax.adapters.conformance:Core"
+ADAPTER = "catvec_jax.adapters.conformance"
+"""The module that offers the core to the kit. It is imported only to check the core."""
 
 
 def main(arguments: Sequence[str], program: str = "catvec conform") -> int:
@@ -49,8 +50,11 @@ def load(target: str) -> Any:
 def _run(options: argparse.Namespace) -> int:
     chosen = {field: getattr(options, field) for field in Selection._fields}
     chosen = {field: value for field, value in chosen.items() if value is not None}
-    _reject_idle_options(options, bool(chosen))
-    if options.results:
+    _reject_idle_options(options, set(chosen))
+    if options.custom:
+        twin = load(options.twin) if options.twin else None
+        report = load(ADAPTER).check_custom(load(options.custom), twin, options.device, **chosen)
+    elif options.results:
         report = exchange.check_results(options.cases, options.results)
     else:
         selection = Selection(**chosen)
@@ -61,7 +65,9 @@ def _run(options: argparse.Namespace) -> int:
             exchange.export(cases, options.export, options.dtype or "float32")
             print(f"Wrote {len(cases)} cases to {options.export}")
             return 0
-        implementation = load(options.target) if options.target else load(CORE)(options.device)
+        implementation = (
+            load(options.target) if options.target else load(ADAPTER).Core(options.device)
+        )
         if isinstance(implementation, type):
             implementation = implementation()
         print(f"Checking {options.target or implementation}", file=sys.stderr)
@@ -72,12 +78,22 @@ def _run(options: argparse.Namespace) -> int:
                 (f.case for f in report.smallest.values()), options.save_failures, dtype
             )
     print(report)
+    if report.not_checked and not (chosen or options.cases or options.custom):
+        print(
+            "This was a quick selection. To check all that you offer, add --all.", file=sys.stderr
+        )
     return 0 if report.ok else 1
 
 
-def _reject_idle_options(options: argparse.Namespace, selects: bool) -> None:
+def _reject_idle_options(options: argparse.Namespace, selects: set[str]) -> None:
     failures = options.save_failures
+    others = options.target or options.export or options.cases or options.results or failures
     for wrong, message in (
+        (options.twin and not options.custom, "--twin needs --custom, the model or loss to check."),
+        (
+            options.custom and (others or selects - {"dim", "rounds", "seed"}),
+            "--custom takes only --twin, --device, --dim, --rounds and --seed.",
+        ),
         (options.results and not options.cases, "--results needs --cases, the exported file."),
         (options.cases and selects, "--cases runs the whole file. Select cases when you export."),
         (options.dtype and not options.export, "--dtype needs --export. An object sets `dtype`."),
@@ -100,11 +116,14 @@ def _parser(program: str) -> argparse.ArgumentParser:
     add("--export", type=Path, metavar="FILE", help="write the cases and their expected results")
     add("--results", type=Path, metavar="FILE", help="check another program's results for --cases")
     add = parser.add_argument
+    add("--custom", metavar="MODULE:OBJECT", help="check your core.Config, Architecture or Output")
+    add("--twin", metavar="MODULE:OBJECT", help="its loss in NumPy (default: finite differences)")
     add("--cases", type=Path, metavar="FILE", help="take the cases from an exported file")
     add("--dtype", choices=DTYPES, help="what --export sets tolerances for (default: float32)")
     add("--save-failures", type=Path, metavar="FILE", help="export the smallest failing cases")
     add("--verbose", action="store_true", help="show the traceback of each case that raises")
-    add = parser.add_argument_group("selecting cases (names may repeat; default: all)").add_argument
+    add = parser.add_argument_group("selecting cases (names may repeat)").add_argument
+    add("--all", action="store_true", default=None, help="every combination, not a quick selection")
     for field, known in CHOICES.items():
         flag = f"--{field.removesuffix('s')}"
         add(flag, dest=field, action="append", choices=known, metavar="NAME", help=", ".join(known))

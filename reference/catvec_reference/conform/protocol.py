@@ -10,7 +10,7 @@ import catvec_reference as reference
 from catvec_reference import PAD, Batch, Chunk, Config, Params, State, Tree
 
 NUMERIC = ("loss", "gradients", "update", "infer")
-SAMPLERS = ("negatives", "subsample", "windows")
+SAMPLERS = ("negatives", "subsample", "windows", "empty_windows")
 OPERATIONS = NUMERIC + SAMPLERS
 DTYPES = ("float32", "float64")
 
@@ -83,10 +83,21 @@ class Reference:
         self, seed: int, lengths: Int[np.ndarray, " texts"], window: int, shrink: bool
     ) -> Int[np.ndarray, "pairs 2"]:
         """Every `(centre, context)` pair, as positions in the texts laid end to end."""
-        config = Config("skipgram", window=window, shrink=shrink)
-        noise = reference.make_noise(np.ones(1))
-        batch = reference.sample(np.random.default_rng(seed), positions(lengths), noise, config)
-        return np.array([(p.target, p.inputs[0].row) for p in reference.forward(batch, config)])
+        return _pairs(seed, lengths, Config("skipgram", window=window, shrink=shrink))
+
+    def empty_windows(
+        self, seed: int, lengths: Int[np.ndarray, " texts"], window: int
+    ) -> Int[np.ndarray, "pairs 2"]:
+        """The same pairs, where each reach is drawn from 0 to `window`."""
+        return _pairs(seed, lengths, Config("skipgram", window=window, empty_windows=True))
+
+
+def _pairs(
+    seed: int, lengths: Int[np.ndarray, " texts"], config: Config
+) -> Int[np.ndarray, "pairs 2"]:
+    noise = reference.make_noise(np.ones(1))
+    batch = reference.sample(np.random.default_rng(seed), positions(lengths), noise, config)
+    return np.array([(p.target, p.inputs[0].row) for p in reference.forward(batch, config)])
 
 
 def positions(lengths: Int[np.ndarray, " texts"]) -> Chunk:

@@ -47,14 +47,14 @@ class Report:
     def __str__(self) -> str:
         failed = [failure.case for failure in self.failed]
         lines = [f"{failure}\n" for failure in self.smallest.values()]
-        lines.append(f"{'operation':<10} {'passed':>7} {'failed':>7} {'not checked':>12}")
+        lines.append(f"{'operation':<13} {'passed':>7} {'failed':>7} {'not checked':>12}")
         for operation in OPERATIONS:
             good, bad, left = (
                 sum(case.operation == operation for case in cases)
                 for cases in (self.passed, failed, self.not_checked)
             )
             if good or bad or left:
-                lines.append(f"{operation:<10} {good:>7} {bad:>7} {left:>12}")
+                lines.append(f"{operation:<13} {good:>7} {bad:>7} {left:>12}")
         for title, cases, others in (
             ("Always failed", failed, self.passed),
             ("Never checked", self.not_checked, self.passed + failed),

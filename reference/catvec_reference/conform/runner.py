@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 
 def check(implementation: Any, cases: Iterable[Case] | None = None) -> Report:
-    """Run the cases, by default all of them, and shrink each operation's first failure."""
+    """Run the cases, by default the quick selection, and shrink each operation's first failure."""
     dtype = dtype_name(getattr(implementation, "dtype", "float32"))
 
     def try_case(case: Case) -> str | None:

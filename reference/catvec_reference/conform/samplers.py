@@ -6,6 +6,7 @@ sampler fails one comparison with a probability of at most `2 * ALPHA`.
 
 import math
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,11 +24,12 @@ def mismatch(case: Case, result: Any) -> str | None:
         ids = np.asarray(result)
     except (TypeError, ValueError, RuntimeError) as error:
         return f"{case.operation} is not an array of integers: {error}"
-    axes = (2,) if case.operation == "windows" else ()
+    axes = (2,) if case.operation.endswith("windows") else ()
     if ids.dtype.kind not in "iu" or not ids.ndim or ids.shape[1:] != axes:
         wanted = "pairs of integers" if axes else "a list of integers"
         return f"{case.operation} gave {ids.dtype} of the shape {ids.shape}, expected {wanted}."
     judge: Any = {"negatives": negatives, "subsample": subsample, "windows": windows}
+    judge["empty_windows"] = partial(windows, shrink=True, shortest=0)
     arguments = {name: value for name, value in case.arguments.items() if name != "seed"}
     return judge[case.operation](ids.astype(np.int64), **arguments)
 
@@ -68,7 +70,11 @@ def subsample(
 
 
 def windows(
-    pairs: Int[np.ndarray, "pairs 2"], lengths: Int[np.ndarray, " texts"], window: int, shrink: bool
+    pairs: Int[np.ndarray, "pairs 2"],
+    lengths: Int[np.ndarray, " texts"],
+    window: int,
+    shrink: bool,
+    shortest: int = 1,
 ) -> str | None:
     """Each window is whole and within its text, and each reach comes as often as it should."""
     ends = np.cumsum(lengths)
@@ -80,7 +86,7 @@ def windows(
     seen, chances = np.zeros(window + 1, int), np.zeros(window + 1, int)
     for centre, text in enumerate(np.repeat(np.arange(len(lengths)), lengths)):
         start, end, got = ends[text] - lengths[text], ends[text], sorted(contexts[centre])
-        reach = min(max([1, *(abs(at - centre) for at in got)]), window)
+        reach = min(max([shortest, *(abs(at - centre) for at in got)]), window)
         expected = [at for at in range(start, end) if 0 < abs(at - centre) <= reach]
         if got != expected:
             return (
@@ -93,7 +99,12 @@ def windows(
     return improbable(
         "windows",
         [
-            (f"distance {d} reached", seen[d], chances[d], 1 - shrink * (d - 1) / window)
+            (
+                f"distance {d} reached",
+                seen[d],
+                chances[d],
+                1 - shrink * (d - shortest) / (window + 1 - shortest),
+            )
             for d in range(1, window + 1)
         ],
     )
