@@ -15,17 +15,16 @@ from catvec_jax.inference.ranking import Rule
 from catvec_jax.settings import MODEL_NAMES, OPTIMIZERS
 from catvec_jax.text.tokenizer import is_word, tokenize
 
-SETS = {"uhtt-products": (5, 2000), "livedoor": (2, 300)}
-"""Their epochs and test rows."""
+EPOCHS = {"uhtt-products": 5, "livedoor": 2}
 
 
 def run(data: Path) -> list[Result]:
-    return [table(data, name) for name in SETS]
+    return [table(data, name) for name in EPOCHS]
 
 
 def table(data: Path, name: str) -> Result:
-    epochs, count = SETS[name]
-    train, test = load(data, name, "train"), load(data, name, "test")[:count]
+    epochs = EPOCHS[name]
+    train, test = load(data, name, "train"), load(data, name, "test")
     texts, queries = (tokenize(column(rows, "text"), "mecab").texts() for rows in (train, test))
     labels, truth = column(train, "category"), column(test, "category")
     tfidf = TfidfVectorizer(analyzer=lambda text: list(filter(is_word, text)), sublinear_tf=True)
@@ -39,7 +38,7 @@ def table(data: Path, name: str) -> Result:
         rows.append([model, *(percent(score.accuracy) for score in scores)])
         print(name, rows[-1], file=sys.stderr, flush=True)
     note = (
-        f"{name}: accuracy in per cent by one neighbour on {len(test):,} test rows, after "
+        f"{name}: accuracy in per cent by one neighbour on all {len(test):,} test rows, after "
         f"{epochs} epochs at 128 dimensions. "
         f"TF-IDF 1-NN on the same words gives {percent(baseline)}."
     )

@@ -7,6 +7,7 @@ from .files.word_vectors import WordVectors as WordVectors
 from .inference.evaluation import Evaluation as Evaluation
 from .inference.prediction import Prediction as Prediction
 from .model import Model as Model
+from .model import encode as encode
 from .model import join as join
 from .model import load as load
 from .model import train as train

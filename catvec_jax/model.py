@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jaxtyping import Float
@@ -19,6 +19,11 @@ from catvec_jax.storage import folder
 from catvec_jax.text.categories import Label
 from catvec_jax.training import joining
 from catvec_jax.training.control import Control
+
+if TYPE_CHECKING:
+    from catvec_jax.core import Config
+    from catvec_jax.training.encoding import Encoded
+    from catvec_jax.training.tables import Tables
 
 
 class Model(Trained):
@@ -117,6 +122,37 @@ class Model(Trained):
         )
         return Model(**updating.update(self, blocks, control or Control(), optimizer).fields())
 
+    def tables(self, member: str | None = None) -> Tables:
+        """A member's parameters as the core has them, in float32. See docs/research.md.
+
+        By default they are the one vector model's, or else the classifier's.
+        """
+        from catvec_jax.training.tables import tables_of  # which imports JAX
+
+        return tables_of(self, member)
+
+    @staticmethod
+    def from_tables(
+        tables: Mapping[str, Any],
+        data: Encoded,
+        config: Config,
+        *,
+        name: str | None = None,
+        calibrate: Any = None,
+        categories: Any = None,
+        **reading: Any,
+    ) -> Model:
+        """The model with tables that were trained on `data`, the result of `encode`.
+
+        Args:
+            name: The member's, which `load` needs with a user's functions. By default `custom`.
+            calibrate: Labelled rows that the tables have not seen, as for `join`.
+        """
+        from catvec_jax.training import own_loop  # which imports JAX
+
+        model = own_loop.from_tables(tables, data, config, name)
+        return _calibrated(model, calibrate, categories, reading)
+
     def save(self, path: Path | str) -> None:
         """Write a folder, atomically. It replaces a model, and nothing else."""
         folder.save(self, Path(path))
@@ -154,6 +190,17 @@ def train(
     )
 
 
+def encode(data: Any, categories: Any = None, *, features: bool = False, **options: Any) -> Encoded:
+    """Texts as the ids that `core.batches` takes, for your own loop. See docs/research.md.
+
+    The arguments are those of `train`. With `features`, texts become the classifier's weighted
+    features, for a model that predicts categories.
+    """
+    from catvec_jax.training import own_loop  # which imports JAX
+
+    return own_loop.encode(data, {"categories": categories} | options, features)
+
+
 def join(
     models: Sequence[Model | Path | str],
     calibrate: Any = None,
@@ -168,9 +215,10 @@ def join(
             are only shares of the vote or of the softmax.
     """
     loaded = [model if isinstance(model, Model) else Model.load(model) for model in models]
-    joint = joining.join(loaded)
-    if calibrate is not None:
-        joint = joining.calibrated(
-            joint, joint.read(calibrate, True, categories=categories, **reading)
-        )
-    return Model(**joint.fields())
+    return _calibrated(joining.join(loaded), calibrate, categories, reading)
+
+
+def _calibrated(model: Trained, data: Any, categories: Any, reading: dict[str, Any]) -> Model:
+    if data is not None:
+        model = joining.calibrated(model, model.read(data, True, categories=categories, **reading))
+    return Model(**model.fields())

@@ -11,11 +11,23 @@ from typing import Any
 
 from catvec_jax.errors import CatvecError, not_one_of
 
-DBOW, DM = ("cv-dbow", "ev-dbow"), ("cv-dm", "ev-dm")
-ARCHITECTURES = (*DBOW, *DM, "skipgram", "cbow")
+ARCHITECTURES = ("cv-dbow", "ev-dbow", "cv-dm", "ev-dm", "skipgram", "cbow")
 MODEL_NAMES = ("classifier", *(f"{a}-{output}" for a in ARCHITECTURES for output in ("neg", "hs")))
 OPTIMIZERS = ("row-adagrad", "adagrad", "adam", "sgd")
 TOKENIZERS = ("auto", "nagisa", "mecab", "characters", "space")
+PRESETS: dict[str, dict[str, Any]] = {
+    "thesis": {
+        "model": "cv-dbow-neg",
+        "dim": 300,
+        "epochs": 30,
+        "optimizer": "adagrad",
+        "shared_negatives": False,
+        "shrink_windows": False,
+        "neighbours": 1,
+        "validation": 0,
+    }
+}
+"""The options that a preset sets, unless they are given. See also `Settings.departs`."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +36,8 @@ class Custom:
 
     name: str
     model: str | Callable[..., Any] = "cv-dbow"
-    output: str | Callable[..., Any] = "neg"
+    output: str | Callable[..., Any] | None = None
+    """By default `neg`, or `softmax` for a model that predicts categories."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +53,7 @@ Recipe = str | Custom | Outside
 
 
 def option(default: Any, kind: Any, help: str, **rules: Any) -> Any:
-    """A field that is also an option of the command line, where it is read as a `kind`.
+    """A field that the command line reads as a `kind`, or does not offer if that is `None`.
 
     The rules are `choices`, `whole` (the least and the most), `number` (a test, and what it asks
     for in words), and `saved=False` for one that a model does not keep.
@@ -60,7 +73,7 @@ class Settings:
         saved=False,
     )
     optimizer: Any = option("row-adagrad", str, "row-adagrad, adagrad, adam or sgd.")
-    """From Python, also an optax transformation."""
+    """From Python, also an optax transformation, or a dict with one for each of some tables."""
     dim: int = option(128, int, "The length of a vector.", whole=(1, 16_384))
     epochs: int | None = option(None, int, "By default, the data decides.", whole=(1, 100_000))
     negatives: int = option(5, int, "Negatives for each target.", whole=(1, 1_000))
@@ -105,6 +118,13 @@ class Settings:
         None, Path, "A table of lang, category and shared category.", saved=False
     )
     """From Python, also `(lang, category, shared)` tuples."""
+    tables: Any = option(None, None, "Tables to start from.", saved=False)
+    preset: str | None = option(
+        None,
+        str,
+        "thesis: the thesis's method and settings, with none of our departures.",
+        choices=tuple(PRESETS),
+    )
 
     def __post_init__(self) -> None:
         for one in fields(self):
@@ -114,8 +134,21 @@ class Settings:
             _checked("optimizer", self.optimizer, choices=OPTIMIZERS)
         elif self.rate is not None:
             raise CatvecError("Your own optimizer has its own rate. Leave `rate` out.")
+        if isinstance(self.optimizer, dict):
+            for name in filter(lambda one: isinstance(one, str), self.optimizer.values()):
+                _checked("optimizer", name, choices=OPTIMIZERS)
         if not self.recipes:
             raise CatvecError("No model was named. Name one or more, such as 'classifier'.")
+
+    @classmethod
+    def of(cls, options: dict[str, Any]) -> Settings:
+        """The settings that these options ask for, over those of their preset."""
+        return cls(**PRESETS.get(options.get("preset") or "", {}) | options)
+
+    @property
+    def departs(self) -> bool:
+        """Whether training and inference take the departures that docs/models.md lists."""
+        return self.preset != "thesis"
 
     @property
     def recipes(self) -> list[Custom | Outside]:
@@ -129,6 +162,8 @@ class Settings:
         }
         if not isinstance(self.optimizer, str):
             del kept["optimizer"]
+        if self.preset is None:  # a checkpoint knows its run by these, and 0.1.0 had no preset
+            del kept["preset"]
         return kept
 
 
@@ -151,8 +186,4 @@ def _named(given: str) -> Custom:
     name += "-neg" if name in ARCHITECTURES else ""
     if name not in MODEL_NAMES:
         raise not_one_of("model", given, MODEL_NAMES)
-    return (
-        Custom(name, name, "softmax")
-        if name == "classifier"
-        else Custom(name, *name.rsplit("-", 1))
-    )
+    return Custom(name, *name.rsplit("-", 1))

@@ -49,3 +49,21 @@ def test_new_loss(run):
     first, last, accuracy = map(float, re.findall(r"\d+\.\d+", run("new_loss.py")))
     assert last < first / 2
     assert accuracy >= 0.75
+
+
+def test_ancestors(run):
+    scores = dict(line.split(": ") for line in run("ancestors.py").splitlines())
+    assert scores.keys() == {"ancestors", "cv-dbow-neg"}
+    assert min(map(float, scores.values())) >= 0.75
+
+
+def test_attention(run):
+    assert float(run("attention.py").split()[-1]) >= 0.75
+
+
+def test_sweep(run):
+    found = re.findall(r"loss ([\d.]+), accuracy ([\d.]+)", run("sweep.py"))
+    losses, accuracies = zip(*((float(loss), float(right)) for loss, right in found), strict=True)
+    assert len(found) == 6 and losses[4] != losses[5]
+    assert max(losses[4:]) < min(losses[2:4]) <= max(losses[2:4]) < min(losses[:2])
+    assert min(accuracies[4:]) >= 0.75

@@ -31,7 +31,8 @@ _Parameters: Any = make_dataclass(
     [
         (one.name, one.type, None if one.name == "model" else one.default)
         for one in fields(Settings)
-        if one.name not in ("seed", "neighbours", "validation", "level_separator", "correspondence")
+        if one.name
+        not in ("seed", "neighbours", "validation", "level_separator", "correspondence", "tables")
     ],
     repr=False,
     eq=False,
@@ -57,6 +58,11 @@ class _Estimator(BaseEstimator, _Parameters):
             seed = check_random_state(seed).randint(2**31 - 1)
         if options["model"] is None:
             del options["model"]
+        if options["preset"]:  # it sets the parameters that were left as they are
+            defaults = type(self)().get_params(deep=False)
+            options = {
+                n: v for n, v in options.items() if v is not defaults[n] and v != defaults[n]
+            }
         self.__dict__.pop("feature_names_in_", None)
         if is_frame(X):
             self.feature_names_in_ = np.array(frame_columns(X), object)

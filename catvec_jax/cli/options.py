@@ -15,7 +15,9 @@ from catvec_jax.settings import Settings
 INPUT, MODELS = "Reading the data", "The models"
 FILE = tuple(one.name for one in fields(Layout))
 COLUMNS = tuple(one.name for one in fields(Columns))
-SETTINGS = tuple(one.name for one in fields(Settings) if one.name not in COLUMNS)
+SETTINGS = tuple(
+    one.name for one in fields(Settings) if one.metadata["kind"] and one.name not in COLUMNS
+)
 
 _DECLARED = {
     one.name: (one, panel)
@@ -65,7 +67,8 @@ ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="The folder tha
 Data = Annotated[
     list[Path],
     typer.Argument(
-        metavar="DATA...", help="CSV, TSV, JSON Lines, JSON, Parquet or xlsx; - for standard input."
+        metavar="DATA...",
+        help="CSV, TSV, JSON Lines, JSON, Parquet, xlsx or an XML feed; - for standard input.",
     ),
 ]
 Json = Annotated[bool, option("Print one JSON object.", None, "--json")]

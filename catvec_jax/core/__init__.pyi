@@ -1,5 +1,7 @@
+from .batching import batches as batches
 from .config import Config as Config
 from .config import forward as forward
+from .dataset import Dataset as Dataset
 from .identity import builtin_equivalent as builtin_equivalent
 from .identity import fingerprint as fingerprint
 from .identity import same_fingerprint as same_fingerprint

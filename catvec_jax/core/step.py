@@ -55,7 +55,7 @@ def init_state(params: Params, optimizer: Optimizers, frozen: tuple[str, ...] = 
     """The state before the first step, in which every table but the `frozen` ones learns."""
     rules = _by_table(optimizer, params, [name for name in params if name not in frozen])
     states = {name: init_table(rule, params[name]) for name, rule in rules.items()}
-    return State(params, states, jnp.zeros((), jnp.int32))
+    return State(dict(params), states, jnp.zeros((), jnp.int32))
 
 
 def make_step(

@@ -86,7 +86,7 @@ def split_options(
     for name in options.keys() - {*READING, *allowed}:
         raise not_one_of("option", name, dict.fromkeys([*allowed, *READING]), most=50)
     reading = {name: value for name, value in options.items() if name in READING}
-    return reading, Settings(**{name: value for name, value in options.items() if name in allowed})
+    return reading, Settings.of({name: value for name, value in options.items() if name in allowed})
 
 
 def _names(names: str | Sequence[str]) -> tuple[str, ...]:

@@ -122,16 +122,16 @@ def rank(
         cosines, found = nearest_items(members, queries, items.labelled, max(most, CANDIDATES))
         known = (queries != 0).sum(1) > 0
         familiarity = np.max([member.familiarity(texts) for member in spatial(members)], axis=0)
-        votes = (_by_vote(items, cosines, found, rule, top) for rule in rules)
-        return [Ranking(*vote, cosines[:, 0], known, familiarity) for vote in votes]
+        results = (_by_vote(items, cosines, found, rule, top) for rule in rules)
+        return [Ranking(*result, cosines[:, 0], known, familiarity) for result in results]
     ranking = by_logit(classifiers(members), present, texts, top)
     if not spatial(members) or top < 2 or not any(rule.weight for rule in rules):
         return [ranking] * len(rules)
     close = ranking.scores[:, :LEADERS] > ranking.scores[:, :1] - CLOSE
     rows = np.flatnonzero(close[:, 1] & ranking.known)
     leaders = np.where(close[rows], ranking.ids[rows, :LEADERS], -1)
-    cosines = _nearest_within(members, items, embed(members, texts.take(rows)), leaders, most)
-    return [_with_vote(ranking, rows, cosines, rule) for rule in rules]
+    voters = _nearest_within(members, items, embed(members, texts.take(rows)), leaders, most)
+    return [_with_vote(ranking, rows, *voters, rule) for rule in rules]
 
 
 def by_logit(
@@ -176,6 +176,17 @@ def nearest_items(
     return cosines, found
 
 
+def votes(
+    cosines: Float[np.ndarray, "texts k"], weights: Float[np.ndarray, "texts k"], voters: int
+) -> Float[np.ndarray, "texts k"]:
+    """`weight * exp(15 (cosine - the nearest's))` for the nearest `voters` items, and else 0."""
+    order = np.argsort(-cosines, axis=1, kind="stable")[:, :voters]
+    text, result = np.arange(len(cosines))[:, None], np.zeros_like(cosines)
+    nearest = cosines[text, order]
+    result[text, order] = np.exp(SHARPNESS * (nearest - nearest[:, :1])) * weights[text, order]
+    return result
+
+
 def _by_vote(
     items: Items,
     cosines: Float[np.ndarray, "texts k"],
@@ -184,15 +195,15 @@ def _by_vote(
     top: int,
 ) -> tuple[Int[np.ndarray, "texts top"], Float[np.ndarray, "texts top"]]:
     """Items past the voters get a say too small to matter, which orders the runners-up."""
-    votes = np.exp(SHARPNESS * (cosines - cosines[:, :1])) * items.weights[found]
-    votes[:, rule.neighbours :] *= 0.02 / items.weights[found[:, rule.neighbours :]]
-    votes[:, rule.neighbours :] *= votes[:, :1]
+    cast = votes(cosines, items.weights[found], rule.neighbours)
+    faint = 0.02 * cast[:, :1] * votes(cosines, np.ones_like(cosines), cosines.shape[1])
+    cast[:, rule.neighbours :] = faint[:, rule.neighbours :]
     named = items.categories.take(found.ravel())
     span = int(named.values.max(initial=0)) + 1
     pairs, pair = np.unique(
         named.rows // found.shape[1] * np.int64(span) + named.values, return_inverse=True
     )
-    totals = np.bincount(pair, votes.ravel()[named.rows])
+    totals = np.bincount(pair, cast.ravel()[named.rows])
     order = np.lexsort((-totals, pairs // span))
     lengths = np.bincount(pairs // span, minlength=len(found))
     ids = Ragged.from_lengths((pairs % span)[order].astype(np.int32), lengths)
@@ -208,9 +219,13 @@ def _nearest_within(
     queries: Float[np.ndarray, "texts dim"],
     leaders: Int[np.ndarray, "texts leaders"],
     k: int,
-) -> Float[np.ndarray, "texts leaders k"]:
-    """The `k` highest cosines among the items of each of a text's leaders. -1 where none is."""
+) -> tuple[Float[np.ndarray, "texts leaders k"], Float[np.ndarray, "texts leaders k"]]:
+    """The cosines and weights of the `k` nearest items of each of a text's leaders.
+
+    Where a leader has fewer, the rest have the cosine -1 and no weight.
+    """
     cosines = np.full((leaders.size, k), -1, np.float32)
+    weights = np.zeros_like(cosines)
     order = np.argsort(leaders.ravel(), kind="stable")
     categories, starts = np.unique(leaders.ravel()[order], return_index=True)
     own = items.by_category
@@ -218,26 +233,25 @@ def _nearest_within(
         if 0 <= category < len(own):
             rows = own.values[own.offsets[category] : own.offsets[category + 1]][-SEARCHED:]
             scores = queries[slots // leaders.shape[1]] @ item_vectors(members, rows).T
-            if len(rows) > k:
-                scores.partition(-k, axis=1)
-            cosines[slots, : len(rows)] = scores[:, -k:]
-    return cosines.reshape(*leaders.shape, k)
+            best = np.argpartition(scores, -min(k, len(rows)), axis=1)[:, -k:]
+            cosines[slots, : len(rows)] = scores[np.arange(len(slots))[:, None], best]
+            weights[slots, : len(rows)] = items.weights[rows[best]]
+    return cosines.reshape(*leaders.shape, k), weights.reshape(*leaders.shape, k)
 
 
 def _with_vote(
     ranking: Ranking,
     rows: Int[np.ndarray, " rows"],
     cosines: Float[np.ndarray, "rows leaders k"],
+    weights: Float[np.ndarray, "rows leaders k"],
     rule: Rule,
 ) -> Ranking:
     """A text that was not searched gives its whole vote to its first category."""
     shares = np.zeros_like(ranking.scores)
     shares[:, 0] = 1
     if len(rows):
-        ordered = np.sort(cosines.reshape(len(rows), -1), axis=1)[:, :, None, None]
-        votes = np.exp(SHARPNESS * (cosines - ordered[:, -1])) * (
-            cosines >= ordered[:, -rule.neighbours]
-        )
-        shares[rows, : cosines.shape[1]] = votes.sum(2) / votes.sum((1, 2))[:, None]
+        flat = cosines.reshape(len(rows), -1), weights.reshape(len(rows), -1)
+        totals = votes(*flat, rule.neighbours).reshape(cosines.shape).sum(2)
+        shares[rows, : cosines.shape[1]] = totals / np.maximum(totals.sum(1, keepdims=True), 1e-37)
     place, scores = highest(ranking.scores + rule.weight * np.log(0.02 + shares), shares.shape[1])
     return replace(ranking, ids=np.take_along_axis(ranking.ids, place, axis=1), scores=scores)

@@ -86,10 +86,10 @@ def _word_vector(model: Trained, word: str) -> Float[np.ndarray, " dim"]:
     if word in space.index:
         return space[word]
     for member in model.members:
-        if isinstance(member, VectorModel) and (table := member.word_rows()) is not None:
+        if isinstance(member, VectorModel):
             if (ids := member.vocabulary.ids([word]))[0] < 0:
                 raise _unknown("word", word, space)
-            return unit(table[ids])[0]
+            return unit(member.word_rows()[ids])[0]
     if not any(m.vocabulary.ids([word])[0] >= 0 for m in model.members):
         raise _unknown("word", word, space)
     alone = Tokens([word], Ragged.singles(np.zeros(1, np.int32)), model.reader.edition)
@@ -109,8 +109,9 @@ def _check(kind: str) -> None:
 def _shared(model: Trained) -> bool:
     """Whether one DBOW member gives both the words' rows and the categories', at one length."""
     members = [member for member in model.members if isinstance(member, VectorModel)]
-    only = len(members) == 1 and members[0].pooling != "concat"
-    return only and {"offsets", "category"} <= members[0].tables.keys()
+    if len(members) != 1 or members[0].design.pooling == "concat" or not members[0].design.summed:
+        return False
+    return members[0].design.rows.keys() == {"entity", "category", "output"}
 
 
 def _unit_space(model: Trained, kind: str, native: bool) -> WordVectors:
@@ -124,9 +125,9 @@ def _unit_space(model: Trained, kind: str, native: bool) -> WordVectors:
 
 def _words(model: Trained) -> WordVectors:
     for member in model.members:
-        if isinstance(member, VectorModel) and (table := member.word_rows()) is not None:
+        if isinstance(member, VectorModel):
             ids, words = member.vocabulary.spelt()
-            return WordVectors(words, table[ids])
+            return WordVectors(words, member.word_rows()[ids])
     return _words_as_texts(model)
 
 
@@ -169,7 +170,7 @@ def category_means(model: Trained) -> WordVectors:
     if ranking.spatial(model.members):
         return WordVectors(keys, _means(model, model.items.categories, len(keys)))
     parts = [
-        unit(member.profiles.means(len(member.features)) @ member.table.astype(np.float32))
+        unit(member.pool(member.profiles.means(len(member.features))))
         for member in ranking.classifiers(model.members)
     ]
     return WordVectors(keys, side_by_side(parts))

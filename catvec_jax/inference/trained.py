@@ -96,7 +96,9 @@ class Trained:
         # A chance must not depend on `top`, so past the usual candidates all are ranked.
         ranked = self.rank(texts, 1 if top <= self.items.candidates else len(self.categories))
         chances = self.calibration.probabilities(ranked, self.items.candidates)
-        ids, chances = with_twins(ranked.ids, chances, texts.tokens, self.items)
+        ids = ranked.ids
+        if self.options.get("preset") != "thesis":
+            ids, chances = with_twins(ids, chances, texts.tokens, self.items)
         width = max(top, self.items.candidates)
         return ids[:, :width], chances[:, :width]
 

@@ -1,18 +1,29 @@
 """The thesis's iterated fit, for any number of texts of any length."""
 
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Float, Int
 
 from catvec_jax import core
-from catvec_jax.core.batching import Cutter, halo
 from catvec_jax.core.ragged import Ragged, batches_of, round_up
 from catvec_jax.core.strips import strip_counts
+from catvec_jax.core.word_batches import Cutter, halo
+from catvec_jax.members.design import OWN, Design
 from catvec_jax.members.forks import require_jax
 
 _infer = jax.jit(core.infer, static_argnames=("config", "texts"))
+
+
+@partial(jax.jit, static_argnums=(4, 5))
+def _infer_summed(*arguments: Any) -> Float[jax.Array, "texts dim"]:
+    """Format 1 took entity plus category as the vector of a user's model too."""
+    rows = core.fit_rows(*arguments)
+    parts = jax.numpy.stack([rows[name] for name in ("entity", "category") if name in rows], 1)
+    return parts.reshape(len(parts), -1) if arguments[4].pooling == "concat" else parts.sum(1)
 
 
 class IteratedFit:
@@ -21,7 +32,7 @@ class IteratedFit:
     def __init__(
         self,
         name: str,
-        config: core.Config,
+        design: Design,
         tables: dict[str, np.ndarray],
         paths: dict[str, Int[np.ndarray, "words depth"]],
         draws: Int[np.ndarray, "iterations draws"],
@@ -29,9 +40,11 @@ class IteratedFit:
     ) -> None:
         self._task = f"Fitting vectors to new texts with {name}"
         require_jax(self._task)
-        self._config, self._paths, self._draws, self._rate = config, paths, draws, rate
-        own = [name for name in ("entity", "category") if name in tables]
-        self._length = config.dim * (len(own) if config.pooling == "concat" else 1)
+        self._config, self._paths, self._draws, self._rate = design.config(name), paths, draws, rate
+        self._infer = _infer_summed if design.summed and design.model == OWN else _infer
+        own, self._length = self._config.architecture.own or (), tables["output"].shape[1]
+        if design.summed:
+            self._length = design.dim * (len(own) if design.pooling == "concat" else 1)
         params = {n: (t[:0] if n in own else t).astype(np.float32) for n, t in tables.items()}
         self._frozen = jax.device_put((params, core.Tree(**paths) if paths else None))
 
@@ -56,11 +69,11 @@ class IteratedFit:
                     np.zeros((0, 1), np.int32),
                     np.zeros(0, np.float32),
                 )
-                if self._paths and isinstance(config.model, str):
+                if self._paths:
                     paths = self._paths["nodes"][ids[weights > 0]]
                     tiles = round_up(int(core.path_tiles(paths, config.dense_nodes).sum()), 512)
                     config = replace(config, tiles=tiles)
-                fit = _infer(params, chunk, self._draws, tree, config, size, self._rate)
+                fit = self._infer(params, chunk, self._draws, tree, config, size, self._rate)
                 fitted.append((batch, fit))
             for batch, result in fitted:
                 vectors[batch] = np.asarray(result)[: len(batch)]

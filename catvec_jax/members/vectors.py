@@ -10,12 +10,10 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Float16, Int
 
-from catvec_jax import core
 from catvec_jax.core.ragged import Ragged, bag_of_words
-from catvec_jax.errors import CatvecError
 from catvec_jax.members.arrays import unit, weighted_rows
+from catvec_jax.members.design import Design
 from catvec_jax.members.items import Directions
-from catvec_jax.settings import Custom
 from catvec_jax.text.features import unit_tfidf
 from catvec_jax.text.reader import Texts
 from catvec_jax.text.vocabulary import Vocabulary
@@ -26,18 +24,12 @@ class VectorModel:
     """A trained entity, category or word model."""
 
     name: str
-    model: str
-    output: str
-    """Names from the core, or `custom` for a user's function."""
-    pooling: str
-    window: int
-    empty_windows: bool
-    negatives: int
+    design: Design
     epochs: int
     vocabulary: Vocabulary
     idf: Float[np.ndarray, " words"]
-    tables: dict[str, Float16[np.ndarray, "_rows _dim"]]
-    """The core's tables, where `entity` has rows only for `entities`; and for DBOW, `offsets`."""
+    tables: dict[str, Float[np.ndarray, "..."]]
+    """The core's parameters, with rows only for the `entities`; and the closed form's `offsets`."""
     entities: list[str]
     tree: dict[str, Int[np.ndarray, "words depth"]]
     """`nodes` and `signs` under hierarchical softmax."""
@@ -50,7 +42,16 @@ class VectorModel:
     items: Directions
     encoded: bool
     """Whether `items` were encoded as new texts are, rather than taken from the trained rows."""
-    custom: Custom | None = field(default=None, metadata={"saved": False})
+    fit_centre: Float[np.ndarray, " dim"] | None = None
+    """The mean of the iterated fit's vectors, which is taken off them in place of `centre`."""
+    item_rows: dict[str, Float16[np.ndarray, "items _dim"]] = field(default_factory=dict)
+    """The entity rows of items that are their own entities, in a small model."""
+
+    @property
+    def fitted(self) -> bool:
+        """Whether a new text's vector comes from the iterated fit, and not from a sum of rows."""
+        has_own_rows = "entity" in self.tables or not self.design.summed
+        return has_own_rows and "offsets" not in self.tables
 
     @property
     def dim(self) -> int:
@@ -66,8 +67,9 @@ class VectorModel:
 
     def from_centre(self, texts: Ragged) -> Float[np.ndarray, "texts dim"]:
         """The direction from `centre` to the vector of each text of word ids."""
-        if "offsets" not in self.tables and "entity" in self.tables:
-            return (self._fit(texts) - self.centre) * (texts.lengths > 0)[:, None]
+        if self.fitted:
+            centre = self.centre if self.fit_centre is None else self.fit_centre
+            return (self._fit(texts) - centre) * (texts.lengths > 0)[:, None]
         ids, local = texts.distinct(len(self.vocabulary))
         weights = unit_tfidf(bag_of_words(local, len(ids)), self.idf[ids])
         if "offsets" in self.tables:
@@ -79,16 +81,8 @@ class VectorModel:
         from catvec_jax.members.iterated import IteratedFit  # which imports JAX
 
         return IteratedFit(
-            self.name, self._config(), self.tables, self.tree, self.draws, self.fit_rate
+            self.name, self.design, self.tables, self.tree, self.draws, self.fit_rate
         )
-
-    def _config(self) -> core.Config:
-        recipe, dim = self.recipe, self.tables["entity"].shape[1]
-        saved: Any = {
-            name: getattr(self, name)
-            for name in ("pooling", "window", "empty_windows", "negatives")
-        }
-        return core.Config(recipe.model, recipe.output, dim, **saved)
 
     def __getstate__(self) -> dict[str, Any]:
         """For pickle, without the tables' copy on the device."""
@@ -97,34 +91,32 @@ class VectorModel:
     def whitened(self, vectors: Float[np.ndarray, "rows dim"]) -> Float[np.ndarray, "rows dim"]:
         return vectors if self.whitening is None else vectors @ self.whitening
 
-    @property
-    def recipe(self) -> Custom:
-        if self.custom is None and "custom" in (self.model, self.output):
-            raise CatvecError(
-                f"The member {self.name!r} was trained with your own function, which a model does "
-                f"not store. Load it in Python: load(path, members=[Custom({self.name!r}, ...)])."
-            )
-        return self.custom or Custom(self.name, self.model, self.output)
-
     def with_items(self, rows: Int[np.ndarray, " rows"]) -> VectorModel:
-        return replace(self, items=self.items.take(rows))
+        own = {name: table[rows] for name, table in self.item_rows.items()}
+        return replace(self, items=self.items.take(rows), item_rows=own)
 
     def with_categories(self, ids: Int[np.ndarray, " kept"]) -> VectorModel:
-        rows = {"category": self.tables["category"][ids]} if "category" in self.tables else {}
+        rows = {name: self.tables[name][ids] for name in self.design.tables_of("categories")}
         return replace(self, tables=self.tables | rows)
 
-    def word_rows(self) -> Float[np.ndarray, "words dim"] | None:
+    def word_rows(self) -> Float[np.ndarray, "words dim"]:
         """Vectors of words that were trained. DBOW has no input rows, so its come from `output`."""
         if "word" in self.tables:
             return self.tables["word"].astype(np.float32)
-        if "offsets" not in self.tables:
-            return None
-        rows = self.tables["output"].astype(np.float32)
-        if self.tree:
-            levels = zip(self.tree["nodes"].T, self.tree["signs"].T, strict=True)
-            turns = (rows.take(nodes, 0, mode="clip") * signs[:, None] for nodes, signs in levels)
-            rows = sum(turns, np.zeros_like(rows))
+        rows = self.output_rows(np.arange(len(self.vocabulary)))
         return rows - rows.mean(0)
+
+    def output_rows(self, words: Int[np.ndarray, " words"]) -> Float[np.ndarray, "words dim"]:
+        """The way that a hidden vector must move to make each word more likely."""
+        table = self.tables["output"]
+        if not self.tree:
+            return table[words].astype(np.float32)
+        rows = np.zeros((len(words), table.shape[1]), np.float32)
+        for nodes, signs in zip(
+            self.tree["nodes"][words].T, self.tree["signs"][words].T, strict=True
+        ):
+            rows += table.take(nodes, 0, mode="clip") * signs[:, None].astype(np.float32)
+        return rows
 
 
 @dataclass(frozen=True, repr=False)

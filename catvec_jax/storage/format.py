@@ -13,6 +13,7 @@ from catvec_jax.inference.calibration import Calibration, HeldOut
 from catvec_jax.inference.ranking import Ranking, Rule
 from catvec_jax.inference.trained import Summary, Trained
 from catvec_jax.members.classifier import Classifier
+from catvec_jax.members.design import Design
 from catvec_jax.members.items import Directions, Items
 from catvec_jax.members.profiles import Profiles
 from catvec_jax.members.vectors import OutsideVectors, VectorModel
@@ -29,6 +30,7 @@ _TYPES: dict[str, type] = {
     "Categories": Categories,
     "Classifier": Classifier,
     "Columns": Columns,
+    "Design": Design,
     "Directions": Directions,
     "Features": Features,
     "HeldOut": HeldOut,
@@ -70,8 +72,8 @@ def _with_functions(model: Trained, given: dict[str, Custom | Outside]) -> Train
     members, encoders = list(model.members), {}
     for number, member in enumerate(members):
         recipe = given.get(member.name)
-        if isinstance(member, VectorModel) and isinstance(recipe, Custom):
-            members[number] = replace(member, custom=recipe)
+        if isinstance(member, VectorModel | Classifier) and isinstance(recipe, Custom):
+            members[number] = replace(member, design=member.design.with_functions(recipe))
         if isinstance(member, OutsideVectors):
             if not isinstance(recipe, Outside):
                 raise CatvecError(
@@ -87,7 +89,7 @@ def _pack(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(value, np.ndarray):
         if value.dtype.kind == "T":
             return {"$strings": value.tolist()}
-        arrays[name[1:]] = np.ascontiguousarray(value)
+        arrays[name[1:]] = np.asarray(value, order="C")
         return {"$tensor": name[1:]}
     if is_dataclass(value):
         saved = {

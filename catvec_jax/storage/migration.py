@@ -42,6 +42,9 @@ def from_format_1(model: Saved) -> None:
         )
         member["codes_used"] = len(member["codes"])
         del member["replay"]
+    for member in members:
+        if member["$type"] != "OutsideVectors":
+            member["design"] = {"$type": "Design"} | _design(member)
 
     model["columns"]["level_separator"] = model["categories"]["separator"]
     counted = model["columns"]["id"] is None
@@ -56,6 +59,19 @@ def from_format_1(model: Saved) -> None:
     if held_out := model["calibration"]["held_out"]:
         held_out["ranking"]["familiarity"] = np.full_like(held_out["ranking"]["evidence"], -1)
     model["calibration"]["by_familiarity"] = False
+
+
+def _design(member: Saved) -> Saved:
+    """Format 1 had these settings among a member's fields, and only the standard tables."""
+    if member["$type"] == "Classifier":
+        rows = {"word": "words", "output": "categories"}
+        dim = member["table"].shape[1]
+        return {"model": "classifier", "output": "softmax", "dim": dim, "margin": 9.0, "rows": rows}
+    kinds = {"category": "categories", "entity": "entities", "word": "words", "output": "words"}
+    rows = {name: kind for name, kind in kinds.items() if name in member["tables"]}
+    moved = ("model", "output", "pooling", "window", "empty_windows", "negatives")
+    dim = member["tables"][next(iter(rows))].shape[1]
+    return {name: member.pop(name) for name in moved} | {"dim": dim, "rows": rows}
 
 
 def _in_one_row(words: list[str], classifier: Saved, rows: int) -> Bool[np.ndarray, " words"]:

@@ -89,6 +89,17 @@ class Categories:
             return label
         return self.separator.join(str(label).split(self.separator)[:level]).rstrip()
 
+    def lineages(self, known: list[str]) -> tuple[list[str], Ragged]:
+        """The tree's nodes, `known` ones first, and each label's nodes from the top to its own."""
+        numbers = {node: number for number, node in enumerate(known)}
+
+        def number(path: Path) -> int:
+            return numbers.setdefault(self.separator.join(path), len(numbers))
+
+        paths = [(*_without_decimals(path[:-1]), path[-1]) for path in self._exact]
+        ids = [[number(path[: level + 1]) for level in range(len(path))] for path in paths]
+        return list(numbers), Ragged.from_lists(ids)
+
     def agree(
         self, ids: Int[np.ndarray, " rows"], levels: Int[np.ndarray, " rows"] | int, truth: Ragged
     ) -> Bool[np.ndarray, " rows"]:

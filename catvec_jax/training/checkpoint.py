@@ -61,6 +61,8 @@ def path_of(control: Control, stage: str, member: int) -> Path | None:
 def identity(corpus: Corpus, model: Trained, settings: Settings) -> str:
     """Differs between any two runs that could not share a checkpoint."""
     start = float(settings.word_vectors.vectors.sum()) if settings.word_vectors else None
+    if settings.tables is not None:
+        start = sum((float(np.sum(table)) for table in settings.tables.values()), start or 0.0)
     run = (corpus.fingerprint, len(model.items), len(model.categories), model.options, start)
     names = [recipe.name for recipe in settings.recipes]
     return f"{run} {names}" if corpus.as_released else f"2 {run} {names} {model.rows_read}"

@@ -1,193 +1,224 @@
-"""Training the `classifier` member, from nothing or from where it stands."""
+"""Training a model that predicts categories, from nothing or from where it stands."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from scipy import sparse
 
 from catvec_jax import core
-from catvec_jax.core.batching import Rows
+from catvec_jax.core.batching import step_size
 from catvec_jax.inference.calibration import HeldOut
 from catvec_jax.inference.ranking import CANDIDATES, leading
-from catvec_jax.inference.twins import with_close_calls
 from catvec_jax.members.classifier import Classifier
-from catvec_jax.members.profiles import ENTRIES, Profiles
-from catvec_jax.settings import Custom
-from catvec_jax.text.corpus import Corpus
-from catvec_jax.text.features import Features, count_features
-from catvec_jax.text.threads import in_threads
-from catvec_jax.text.vocabulary import Vocabulary
+from catvec_jax.members.design import Design, behaves_as, builtin_names
+from catvec_jax.members.pooling import OwnPooling
+from catvec_jax.members.profiles import Profiles
+from catvec_jax.text.features import count_features
+from catvec_jax.text.spill import Shards
 from catvec_jax.training import devices
-from catvec_jax.training.bag_feed import BagFeed
+from catvec_jax.training.encoding import Bags, Encoded, encode_features
 from catvec_jax.training.loop import fit
-from catvec_jax.training.rehearsal import Rehearsal, even_sample, plan_rehearsal
+from catvec_jax.training.rehearsal import Rehearsal, plan_rehearsal
 from catvec_jax.training.stage import Stage
 from catvec_jax.training.state import (
+    Rows,
     choose_optimizer,
     host_tables,
     row_sums,
     start_state,
     state_shapes,
+    stored_tables,
     to_float16,
 )
-from catvec_jax.training.statistics import Bayes, ShardCounts, grow_features
+from catvec_jax.training.statistics import Bayes
+from catvec_jax.training.tables import given_rows
 
 RATES = {"row-adagrad": 3.0, "adagrad": 0.3, "adam": 0.02, "sgd": 1.0}
-MARGIN = 9.0
 MOST_EPOCHS, PLAIN_EPOCHS = 30, 6
 """With early stopping, and where there are no held-out rows to stop on."""
 
 _category_codes = jax.jit(core.category_codes, static_argnums=(1, 2))
 
-Bags = tuple[Int[np.ndarray, " _rows"], sparse.csr_array]
-"""Some items, and their weighted features."""
-
 
 def train_classifier(
-    recipe: Custom, before: Classifier | None, stage: Stage, number: int
+    config: core.Config, before: Classifier | None, stage: Stage, number: int
 ) -> tuple[Classifier, list[float]]:
     """The member once it has learnt the stage's rows, and the loss in each epoch."""
-    labelled = np.flatnonzero(stage.corpus.categories.lengths)
-    corpus, item = stage.corpus.take(labelled), stage.known + labelled
-    if before is None or (not stage.known and len(corpus)):  # no old row is left to remember
-        before = _untrained(recipe, multilingual=corpus.reader.langs is not None)
-    member = replace(before, vocabulary=before.vocabulary.grown(stage.words, stage.min_count))
-    if not len(corpus):
-        return member, []
-    counts = ShardCounts(corpus, member.multilingual)
-    member = _with_codes(
-        replace(member, features=grow_features(before.features, counts, corpus, stage)), stage
+    new = stage.known + np.flatnonzero(stage.corpus.categories.lengths)
+    if before and not len(new):
+        return replace(before, vocabulary=before.vocabulary.grown(stage.words, stage.min_count)), []
+    before = before if stage.known else None  # with no old row, there is nothing to remember
+    data = encode_features(stage, before, nodes=not all(builtin_names(config)))
+    config = _narrowed(config, data, before)
+    rows, codes_used = _starting_rows(config, data, before)
+    sizes, bayes = data.sizes, None
+    if not before and len(rows) == 1 and codes_used == sizes.categories <= config.dim:
+        bayes = Bayes(sizes.words, stage) if behaves_as(config, "classifier", "softmax") else None
+    profiles = before.profiles if before else Profiles()
+    rehearsal = plan_rehearsal(profiles, sizes.words, new, stage)
+    count = len(stage.corpus.take(new - stage.known).shards)
+    data = replace(
+        data,
+        shards=_with_rehearsal(data.shards, rehearsal, count, bayes),
+        importance=rehearsal.importance,
+        sizes=sizes._replace(words=devices.capacity(sizes.words, stage.mesh)),
     )
-    features, categories = len(member.features), len(member.codes)
-    bayes = (
-        Bayes(features, stage)
-        if categories <= member.codes.shape[1] and not before.epochs
-        else None
-    )
-    rehearsal, sample = plan_rehearsal(before.profiles, features, item, stage), list[Bags]()
-    shards = _weighed(member.features, counts, corpus, item, stage, bayes, sample)
-    del counts
-    state, losses = _fit(
-        member,
-        stage,
-        number,
-        _with_rehearsal(shards, rehearsal, len(corpus.shards)),
-        len(corpus) + len(rehearsal.items),
-        rehearsal.importance,
-    )
+    state, losses = _fit(config, data, before, rows, number, len(new) + len(rehearsal.items))
 
     devices.release_memory()
-    addend = bayes.rows(member.codes) if bayes else None
-    table = to_float16(member.name, host_tables(state)["word"][:features], addend)
-    sums = row_sums(state.optimizer["word"])
-    sums = np.zeros(0, np.float32) if sums is None else np.array(devices.to_host(sums)[:features])
-    named = stage.items.categories.take(np.concatenate([items for items, _ in sample]))
-    bags = sparse.vstack([bags for _, bags in sample])
-    profiles = before.profiles.with_rows(bags, named, stage.sizes_before, stage.categories.counts)
-    epochs = before.epochs or len(losses)
-    return replace(member, table=table, accumulators=sums, profiles=profiles, epochs=epochs), losses
+    name, tables = stage.settings.recipes[number].name, host_tables(state)
+    addend = bayes.rows(tables["output"]) if bayes else None
+    epochs = before.epochs if before else len(losses)
+    member = classifier_member(name, tables, data, config, epochs, profiles, addend)
+    sums = row_sums(state.optimizer["word"]) if "word" in tables else None
+    if sums is not None:
+        member = replace(member, accumulators=np.array(devices.to_host(sums)[: sizes.words]))
+    return replace(member, codes_used=codes_used), losses
 
 
-def _untrained(recipe: Custom, multilingual: bool) -> Classifier:
-    none = np.zeros((0, 0), np.float32)
-    table, sums = none.astype(np.float16), none.ravel()
+def classifier_member(
+    name: str,
+    tables: dict[str, np.ndarray],
+    data: Encoded,
+    config: core.Config,
+    epochs: int,
+    profiles: Profiles | None = None,
+    addend: Callable[[slice], np.ndarray] | None = None,
+) -> Classifier:
+    """The member that has these tables. `profiles` are those of its old rows."""
+    stage, design, features = data.stage, Design.of(config, data.nodes), len(data.features)
+    named = stage.items.categories.take(np.concatenate([items for items, _ in data.sample]))
+    bags = sparse.vstack([bags for _, bags in data.sample])
+    profiles = Profiles() if profiles is None else profiles
+    declared = {table: tables[table] for table in tables if table not in ("word", "output")}
     return Classifier(
-        recipe.name, Vocabulary(), multilingual, Features(), table, sums, none, 0, Profiles(), 0
+        name=name,
+        design=design,
+        vocabulary=data.vocabulary,
+        multilingual=stage.corpus.reader.langs is not None,
+        features=data.features,
+        table=to_float16(name, tables.get("word", np.zeros((0, 0)))[:features], addend),
+        accumulators=np.zeros(0, np.float32),
+        codes=np.array(tables["output"], np.float32),
+        codes_used=len(tables["output"]),
+        profiles=profiles.with_rows(bags, named, stage.sizes_before, stage.categories.counts),
+        epochs=epochs,
+        declared=stored_tables(name, declared, design, data),
     )
 
 
-def _with_codes(member: Classifier, stage: Stage) -> Classifier:
-    """With the next codes for the new categories. Few categories need only an axis each."""
-    used = member.codes_used + len(stage.categories) - len(member.codes)
-    dim = min(stage.settings.dim, used + -used % 16)
-    codes = np.pad(member.codes, ((0, 0), (0, dim - member.codes.shape[1])))
-    if used > member.codes_used:
-        drawn = _category_codes(jax.random.key(stage.settings.seed), used, dim)
-        codes = np.vstack([codes, np.asarray(drawn, np.float32)[member.codes_used :]])
-    return replace(member, codes=codes, codes_used=used)
+def _narrowed(config: core.Config, data: Encoded, before: Classifier | None) -> core.Config:
+    """A weighted sum of rows needs only an axis for each category, which saves time and space."""
+    given, layer = data.stage.settings.tables, config.output_layer
+    if not builtin_names(config)[0] or layer.tables or layer.dense:
+        return config
+    if not before and given and given.featured:
+        return replace(config, dim=np.shape(given.get("output", given.get("word")))[-1])
+    used = data.sizes.categories + (before.codes_used - len(before.codes) if before else 0)
+    return replace(config, dim=max(min(config.dim, used + -used % 16), before.dim if before else 0))
 
 
-def _weighed(
-    features: Features,
-    counts: ShardCounts,
-    corpus: Corpus,
-    item: Int[np.ndarray, " rows"],
-    stage: Stage,
-    bayes: Bayes | None,
-    sample: list[Bags],
+def _starting_rows(
+    config: core.Config, data: Encoded, before: Classifier | None
+) -> tuple[dict[str, Rows], int]:
+    """The rows that do not start afresh, and how many codes have been handed out with them.
+
+    A category that has no code gets the next one.
+    """
+    if before:
+        rows, used = {name: Rows(table) for name, table in before.tables.items()}, before.codes_used
+    else:
+        rows = given_rows(data, config)
+        used = len(data.stage.settings.tables["output"]) if "output" in rows else 0
+    if _learns_codes(config):
+        return rows, 0
+    count, width = core.table_shapes(config, data.sizes)["output"]
+    values, ids = rows.get("output", Rows(np.zeros((0, width))))
+    ids = np.arange(len(values)) if ids is None else ids
+    codes, new = np.zeros((count, width), np.float32), np.setdiff1d(np.arange(count), ids)
+    codes[ids, : values.shape[1]] = values
+    if len(new):
+        key = jax.random.key(data.stage.settings.seed)
+        codes[new] = np.asarray(_category_codes(key, used + len(new), width))[used:]
+    return rows | {"output": Rows(codes)}, used + len(new)
+
+
+def _learns_codes(config: core.Config) -> bool:
+    """`output` holds fixed codes, unless the model or the loss declares it."""
+    declared = (*config.architecture.tables, *config.output_layer.tables)
+    return any(table.name == "output" for table in declared)
+
+
+def _with_rehearsal(
+    shards: Iterable[Bags], rehearsal: Rehearsal, count: int, bayes: Bayes | None
 ) -> Iterator[Bags]:
-    """Each shard's bags. On the way they are counted by `bayes`, and some go into `sample`."""
-    named = stage.items.categories.take(item)
-    room = ENTRIES * len(item) / counts.entries / named.lengths.mean()
-    sampled = even_sample(named, room, np.random.default_rng(stage.settings.seed))
-    weighed = in_threads(lambda kinds: features.weigh(kinds).by_id(len(features)), counts)
-    for rows, bags in zip(corpus.shards, weighed, strict=True):
-        if bayes:
-            bayes.add(item[rows], bags)
-        sample.append((item[rows[sampled[rows]]], bags[sampled[rows]]))
-        yield item[rows], bags
-
-
-def _with_rehearsal(shards: Iterator[Bags], rehearsal: Rehearsal, count: int) -> Iterator[Bags]:
+    """Each of the `count` shards with its part of the old rows. `bayes` counts the new ones."""
     for part, (items, bags) in enumerate(shards):
+        if bayes:
+            bayes.add(items, bags)
         if len(old := rehearsal.items[part::count]):
             items, bags = np.append(items, old), sparse.vstack([bags, rehearsal.bags[part::count]])
         yield items, bags
 
 
 def _fit(
-    member: Classifier,
-    stage: Stage,
+    config: core.Config,
+    data: Encoded,
+    before: Classifier | None,
+    rows: dict[str, Rows],
     number: int,
-    shards: Iterator[Bags],
     texts: int,
-    importance: Float[np.ndarray, " items"],
 ) -> tuple[core.State, list[float]]:
-    settings, (categories, dim) = stage.settings, member.codes.shape
-    config = core.Config("classifier", "softmax", dim, margin=MARGIN)
-    sizes = core.Sizes(devices.capacity(len(member.features), stage.mesh), 1, categories)
-    optimizer = choose_optimizer(settings, RATES)
-    needed = devices.size_of(state_shapes(config, sizes, optimizer)) * 3 // 2
-    what = f"The classifier's {len(member.features):,} features at {dim} dimensions"
+    stage, settings = data.stage, data.stage.settings
+    optimizer = choose_optimizer(settings, RATES, config)
+    needed = devices.size_of(state_shapes(config, data.sizes, optimizer)) * 3 // 2
+    what = f"The classifier's {len(data.features):,} features at {config.dim} dimensions"
     devices.require_memory(needed, stage.mesh, what)
-    rows = Rows(np.zeros(0, np.int32), with_close_calls(stage.items), importance)
-    feed = BagFeed(shards, rows, config, sizes, settings.batch_size or _batch_size(texts))
-    epochs = settings.epochs or stage.epochs or member.epochs
-    validate = _validator(member, stage, sizes.words) if stage.held_out and not epochs else None
-    start, sums = {"word": member.table, "output": member.codes}, {"word": member.accumulators}
-    return fit(
-        start_state(config, sizes, optimizer, settings.seed, stage.mesh, start, sums, ("output",)),
-        stage,
-        number,
-        feed,
-        core.make_noise(np.ones(categories)),
-        optimizer,
+    epochs = settings.epochs or stage.epochs or (before.epochs if before else None)
+    validate = _validator(config, data) if stage.held_out and not epochs else None
+    batches = core.batches(
+        data,
+        config,
         epochs or (MOST_EPOCHS if validate else PLAIN_EPOCHS),
+        seed=settings.seed,
+        size=settings.batch_size or _batch_size(texts),
         cooldown=1,
+        store=Shards(),
+    )
+    sums = {"word": before.accumulators} if before else {}
+    frozen = () if _learns_codes(config) else ("output",)
+    return fit(
+        start_state(config, data.sizes, optimizer, stage, rows, sums, frozen),
+        *(stage, number, batches, data.noise, optimizer),
         validate=validate,
     )
 
 
 def _batch_size(texts: int) -> int:
     """64 on a CPU and up to 1,024 elsewhere, but enough steps an epoch for a small corpus."""
-    most = 64 if devices.on_cpu() or texts < 2**16 else min(1024, texts // 1024)
-    return max(4, 2 ** int(np.log2(min(most, max(texts // 16, 1)))))
+    most = 64 if devices.on_cpu() else step_size(texts // 64, 64, 1024)
+    return step_size(texts, 4, most)
 
 
-def _validator(member: Classifier, stage: Stage, rows: int) -> Callable[[core.State], float]:
-    """The log loss of up to 4,000 held-out rows, given a table of so many `rows`."""
+def _validator(config: core.Config, data: Encoded) -> Callable[[core.State], float]:
+    """The log loss of up to 4,000 held-out rows."""
+    stage = data.stage
     assert stage.held_out is not None
     texts, truth = stage.held_out
     some = np.arange(0, len(texts), -(-len(texts) // 4000))
-    kinds = count_features(texts.tokens.take(some), member.multilingual)
-    bags, truth = member.features.weigh(kinds).by_id(rows), truth.take(some)
+    kinds = count_features(texts.tokens.take(some), stage.corpus.reader.langs is not None)
+    bags, truth = data.features.weigh(kinds).by_id(data.sizes.words), truth.take(some)
+
+    def pool(tables: dict[str, np.ndarray]) -> Float[np.ndarray, "texts dim"]:
+        linear = builtin_names(config)[0]
+        return bags @ tables["word"] if linear else OwnPooling(config, tables)(bags)
 
     def loss(state: core.State) -> float:
-        hidden = bags @ devices.to_host(state.params["word"])
-        ranking = leading(hidden, member.codes, stage.categories.counts > 0, CANDIDATES)
+        tables = host_tables(state)
+        ranking = leading(pool(tables), tables["output"], stage.categories.counts > 0, CANDIDATES)
         return HeldOut(ranking, truth).temperature_and_loss()[1]
 
     return loss

@@ -12,6 +12,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from catvec_jax.core.blocks import stack
 from catvec_jax.core.ragged import round_up
 from catvec_jax.errors import CatvecError
 from catvec_jax.training.memory import free_memory
@@ -84,15 +85,15 @@ def place_like(values: np.ndarray, like: jax.Array) -> jax.Array:
     return placed.copy() if on_cpu() else placed  # on a CPU, it may still be NumPy's memory
 
 
-def overwrite(array: jax.Array, rows: np.ndarray) -> jax.Array:
-    """`array`, which is used up, with `rows` in its first rows and columns. No copy is made."""
-    size = min(len(array), 2**14)
+def overwrite(array: jax.Array, rows: np.ndarray, ids: np.ndarray | None = None) -> jax.Array:
+    """`array`, which is used up, with `rows` at `ids` or else at its start. No copy is made."""
+    if not array.ndim:
+        return place_like(rows, array)
+    size, ids = min(len(array), 2**14), np.arange(len(rows)) if ids is None else ids
     for start in range(0, len(rows), size):
-        part = np.zeros((size, *rows.shape[1:]), array.dtype)
-        count = min(size, len(rows) - start)
-        part[:count] = rows[start : start + count]
-        ids = np.where(np.arange(size) < count, start + np.arange(size), len(array))
-        array = _writer(array.sharding)(array, ids.astype(np.int32), part).block_until_ready()
+        part = stack(rows[start : start + size].astype(array.dtype), (size,), 0)
+        places = stack(ids[start : start + size].astype(np.int32), (size,), len(array))
+        array = _writer(array.sharding)(array, places, part).block_until_ready()
     return array
 
 

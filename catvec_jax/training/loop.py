@@ -9,11 +9,11 @@ from typing import Any
 
 import jax
 import numpy as np
-import optax
 from jax.sharding import Mesh
 
 from catvec_jax import core
-from catvec_jax.core.batching import Feed, epoch_blocks
+from catvec_jax.core.batching import Batches
+from catvec_jax.core.step import Optimizers
 from catvec_jax.training import checkpoint, devices
 from catvec_jax.training.checkpoint import Position
 from catvec_jax.training.control import Epoch
@@ -29,18 +29,15 @@ def fit(
     state: core.State,
     stage: Stage,
     number: int,
-    feed: Feed,
+    batches: Batches,
     noise: core.Noise,
-    optimizer: optax.GradientTransformation,
-    epochs: int,
-    cooldown: int | None = None,
+    optimizer: Optimizers,
     frozen_rows: Mapping[str, int] | None = None,
     validate: Callable[[core.State], float] | None = None,
 ) -> tuple[core.State, list[float]]:
     """Train the stage's member `number`, from `state` or from its checkpoint.
 
     Args:
-        cooldown: The last epochs, over which the rate falls linearly to zero. By default, all.
         frozen_rows: How many of a table's first rows do not learn.
         validate: Gives a loss on held-out rows. With it, training may stop early.
 
@@ -48,6 +45,7 @@ def fit(
         The last state, and each epoch's loss.
     """
     control, seed, member = stage.control, stage.settings.seed, stage.settings.recipes[number].name
+    feed, epochs, cooldown = batches.feed, batches.epochs, batches.cooldown
     at, path = Position(epochs), checkpoint.path_of(control, stage.name, number)
     if path and control.resume and path.exists():
         state, at = checkpoint.restore(path, stage.identity, state)
@@ -68,7 +66,7 @@ def fit(
     def blocks_and_epochs() -> Iterator[None]:
         """The latest block is left running, so that the host prepares the next meanwhile."""
         while at.epoch < at.epochs:
-            blocks = epoch_blocks(feed, seed, at.epoch, at.epochs, cooldown)
+            blocks = batches.epoch(at.epoch, at.epochs)
             for block, scales, done in islice(blocks, at.block, None):
                 run = _runner(block.config, optimizer, stage.mesh)
                 inputs = zip(keys, block.chunks, scales, strict=True)
@@ -108,7 +106,7 @@ def fit(
 
 @lru_cache(maxsize=64)
 def _runner(
-    config: core.Config, optimizer: optax.GradientTransformation, mesh: Mesh | None
+    config: core.Config, optimizer: Optimizers, mesh: Mesh | None
 ) -> Callable[..., tuple[core.State, core.Info]]:
     def run(state: core.State, key: Any, chunks: Any, scales: Any, noise: Any, frozen: Any) -> Any:
         step = core.make_step(config, optimizer, frozen)

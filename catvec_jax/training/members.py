@@ -9,9 +9,9 @@ from catvec_jax.inference.trained import Trained
 from catvec_jax.members.items import Directions
 from catvec_jax.members.protocol import Member
 from catvec_jax.members.vectors import OutsideVectors
-from catvec_jax.settings import Outside
 from catvec_jax.training import devices
 from catvec_jax.training.classifier import train_classifier
+from catvec_jax.training.configs import classifies, member_configs
 from catvec_jax.training.parallel import in_parallel
 from catvec_jax.training.stage import Stage
 from catvec_jax.training.vectors import train_vectors
@@ -40,11 +40,11 @@ def train_members(stage: Stage, in_threads: bool = True) -> list[Trained]:
 def _train(stage: Stage, number: int) -> tuple[Sequence[Member], list[float]]:
     recipe = stage.settings.recipes[number]
     before: Any = stage.model.members[number] if stage.model.members else None
-    if isinstance(recipe, Outside):
+    if (config := member_configs(stage.settings)[number]) is None:
         vectors = stage.corpus.outside[recipe.name]
         items = before.items if before else Directions.none(vectors.shape[1])
         return [OutsideVectors(recipe.name, items.then([vectors], len(vectors)))], []
-    if recipe.model == "classifier":
-        member, losses = train_classifier(recipe, before, stage, number)
+    if classifies(config):
+        member, losses = train_classifier(config, before, stage, number)
         return [member], losses
-    return train_vectors(recipe, before, stage, number)
+    return train_vectors(config, before, stage, number)

@@ -11,29 +11,70 @@ from catvec_jax import core
 from catvec_jax.members.arrays import unit
 from catvec_jax.members.vectors import VectorModel
 from catvec_jax.text.corpus import Corpus
+from catvec_jax.training.encoding import Encoded
+from catvec_jax.training.state import to_float16
 
 Vectors = Callable[[Int[np.ndarray, " rows"]], Float[np.ndarray, "rows dim"]]
 
 POWERS = (0.25, 0.5)
 SAMPLE, QUERIES = 8192, 1024
+FIT_WORDS = 100_000
+"""About this many words of training texts are fitted to find `fit_centre`."""
 
 _closed_form = jax.jit(core.closed_form, static_argnames="config")
 
 
-def offsets(
-    tables: dict[str, np.ndarray],
-    centre: Float[np.ndarray, " dim"],
-    counts: Int[np.ndarray, " words"],
-    tree: core.Tree | None,
-    config: core.Config,
-) -> Float[np.ndarray, "words dim"]:
-    """DBOW's closed form. Under mean pooling, the hidden vector is a share of the stored one."""
-    hidden = centre / (len(tables) - 1 if config.pooling == "mean" else 1)
-    shares, static = (
-        (counts / counts.sum()).astype(np.float32),
-        core.Config(negatives=config.negatives),
+def with_offsets(
+    member: VectorModel,
+    output: Float[np.ndarray, "rows dim"],
+    data: Encoded,
+    before: VectorModel | None,
+) -> VectorModel:
+    """The member with the closed form's offset for each word. Old words keep theirs."""
+    design, counts = member.design, data.target_counts
+    # Under mean pooling, the hidden vector is the stored sum over the number of its terms.
+    terms = len(design.rows) - 1 if design.summed and design.pooling == "mean" else 1
+    shares, static = counts / counts.sum(), core.Config(negatives=design.negatives)
+    found = _closed_form(
+        output, member.centre / terms, shares.astype(np.float32), data.noise.tree, static
     )
-    return np.asarray(_closed_form(tables["output"], hidden, shares, tree, static))
+    offsets = np.asarray(found)[: len(member.vocabulary)]
+    if before:  # new words take the map that `aligned` gave the old ones
+        old = before.tables["offsets"]
+        mapping = linear_map(offsets[: len(old)][:SAMPLE], old[:SAMPLE].astype(np.float32))
+        kept = np.vstack([old, to_float16(member.name, offsets[len(old) :] @ mapping)])
+    else:
+        kept = to_float16(member.name, offsets)
+    return replace(member, tables=member.tables | {"offsets": kept})
+
+
+def aligned(member: VectorModel, corpus: Corpus, trained: Vectors) -> VectorModel:
+    """The member, corrected so that a training text is encoded near its trained vector.
+
+    The closed form divides by the Hessian, which shrinks the very directions in which categories
+    differ. A linear map restores them. The iterated fit has the same negatives for every text,
+    which shifts every vector alike. Its own mean takes that shift off.
+    """
+    rows = np.random.default_rng(0).permutation(corpus.shards[0])[:SAMPLE]
+    if member.fitted:
+        rows = rows[: min(QUERIES, int(FIT_WORDS / corpus.lengths.mean()) + 32)]
+    word_ids = member.vocabulary.find(corpus.vocabulary.hashes)
+    encoded = member.from_centre(corpus.word_ids(rows).renumber(word_ids))
+    if member.fitted:
+        return replace(member, fit_centre=member.centre + encoded.mean(0))
+    mapping = linear_map(unit(encoded), unit(trained(rows) - member.centre))
+    mapped = to_float16(member.name, member.tables["offsets"].astype(np.float32) @ mapping)
+    return replace(member, tables=member.tables | {"offsets": mapped})
+
+
+def linear_map(
+    given: Float[np.ndarray, "rows dim"], wanted: Float[np.ndarray, "rows dim"]
+) -> Float[np.ndarray, "dim dim"]:
+    """Least squares for `given @ map = wanted`, drawn towards the identity where rows are few."""
+    given = given.astype(np.float64)
+    gram = given.T @ given
+    ridge = (np.trace(gram) / len(given) + 1e-12) * np.eye(len(gram))
+    return np.linalg.solve(gram + ridge, given.T @ wanted + ridge).astype(np.float32)
 
 
 def with_items(

@@ -18,6 +18,7 @@ from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.reader import Texts
 from catvec_jax.text.vocabulary import WordCounts
 from catvec_jax.training import devices
+from catvec_jax.training.configs import classifies, member_configs
 from catvec_jax.training.control import Control
 
 
@@ -85,10 +86,10 @@ class Stage:
         room = 20_000 if self.beside_classifier else 250_000
         return self.settings.min_count or (1 if np.count_nonzero(self.words.counts) <= room else 2)
 
-    @property
+    @cached_property
     def beside_classifier(self) -> bool:
         """Then the vectors only break ties, and get less time and space."""
-        return any(recipe.name == "classifier" for recipe in self.settings.recipes)
+        return any(map(classifies, member_configs(self.settings)))
 
     @property
     def mesh(self) -> Mesh | None:

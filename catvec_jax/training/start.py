@@ -1,27 +1,33 @@
 """Training a model from nothing."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from catvec_jax import core
 from catvec_jax.errors import CatvecError, not_one_of
 from catvec_jax.files.columns import Columns, split_options
 from catvec_jax.files.records import Records, read_records
 from catvec_jax.files.word_vectors import WordVectors
 from catvec_jax.inference.trained import Summary, Trained
-from catvec_jax.settings import DBOW, Custom, Outside, Settings
+from catvec_jax.members.design import row_kinds
+from catvec_jax.settings import Outside, Settings
 from catvec_jax.text.categories import Categories
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.correspondence import lang_key, read_links
 from catvec_jax.text.ingest import read_corpus
 from catvec_jax.text.reader import Reader
 from catvec_jax.training import checkpoint
+from catvec_jax.training.configs import classifies, member_configs
 from catvec_jax.training.control import Control
+from catvec_jax.training.encoding import encode_features, encode_words
 from catvec_jax.training.stage import Stage
+from catvec_jax.training.tables import Tables, named
 from catvec_jax.training.validation import train_validated
+from catvec_jax.training.vector_plan import needs_tree
 
 
 def train(data: Any, options: dict[str, Any], control: Control) -> Trained:
@@ -37,8 +43,9 @@ def prepare(data: Any, options: dict[str, Any], control: Control) -> Stage:
     if vectors is not None:
         options = {"dim": vectors.vectors.shape[1]} | options | {"word_vectors": vectors}
     reading, settings = split_options(options)
+    check_members(settings)
     _check_pretrained(settings)
-    need = any(recipe.name.startswith(("classifier", "cv-")) for recipe in settings.recipes)
+    need = any(_needs_categories(config) for config in member_configs(settings) if config)
     blocks = read_records(data, labelled=True, need_category=need, **reading)
     corpus = _tokenised(blocks, settings, control)
     if need and not len(corpus.categories.values):
@@ -53,7 +60,55 @@ def prepare(data: Any, options: dict[str, Any], control: Control) -> Stage:
         options=settings.saved(),
         optimizer=None if isinstance(settings.optimizer, str) else settings.optimizer,
     )
-    return Stage(corpus, settings, control, model, checkpoint.identity(corpus, model, settings))
+    run = _with_named_tables(Stage(corpus, settings, control, model))
+    return replace(run, identity=checkpoint.identity(corpus, model, settings))
+
+
+def check_members(settings: Settings) -> None:
+    """Refuse, before any training, a member that could not place a new text."""
+    tables: dict[str, str] = {}
+    for recipe, config in zip(settings.recipes, member_configs(settings), strict=True):
+        if config is None:
+            continue
+        tables |= row_kinds(config)
+        model = config.architecture
+        if classifies(config) and (needs_tree(config) or model.own):
+            raise CatvecError(
+                f"{recipe.name} predicts categories, so its model cannot read their rows or an "
+                "entity's, and its loss cannot use the Huffman tree. Read `word`, score `output`."
+            )
+        if not classifies(config) and not model.own and "word" not in (model.inputs or ()):
+            raise CatvecError(
+                f"{recipe.name} reads neither `word` nor a table by entity, category or node, so "
+                "it could give a new text no vector. Read one of those."
+            )
+    for name in settings.optimizer if isinstance(settings.optimizer, dict) else ():
+        if name not in tables:
+            raise not_one_of("table in `optimizer`", name, tables)
+
+
+def _needs_categories(config: core.Config) -> bool:
+    return bool({"categories", "nodes"} & set(row_kinds(config).values()))
+
+
+def _with_named_tables(run: Stage) -> Stage:
+    """Each fold numbers its words anew, so the first tables must know what their rows stand for."""
+    if (tables := run.settings.tables) is None:
+        return run
+    if not isinstance(tables, Mapping):
+        raise CatvecError(f"tables is {tables!r}. Give a dict of arrays, such as model.tables().")
+    configs = sorted(filter(None, member_configs(run.settings)), key=classifies)
+    if isinstance(tables, Tables):
+        configs = [config for config in configs if classifies(config) == tables.featured]
+    if not configs:
+        raise CatvecError(
+            "No member could start from these tables: a classifier's fit only a classifier, and a "
+            "vector model's only a vector model. Name the `model` that they come from."
+        )
+    if isinstance(tables, Tables):
+        return run
+    data = encode_features(run, None) if classifies(configs[0]) else encode_words(run, None)
+    return replace(run, settings=replace(run.settings, tables=named(tables, data, configs[0])))
 
 
 def _tokenised(blocks: Iterable[Records], settings: Settings, control: Control) -> Corpus:
@@ -90,17 +145,22 @@ def _check_pretrained(settings: Settings) -> None:
         raise CatvecError(
             f"The word vectors have {dim} dimensions, not {settings.dim}. Leave out --dim."
         )
-    own = [one for one in settings.recipes if isinstance(one, Custom) and one.model != "classifier"]
-    unfit = [
-        one
-        for one in own
-        if one.model in DBOW and (one.output == "hs" or settings.pooling == "concat")
-    ]
+    members = dict(
+        zip((one.name for one in settings.recipes), member_configs(settings), strict=True)
+    )
+    own = {name: config for name, config in members.items() if config and not classifies(config)}
+    unfit = [name for name, config in own.items() if not _has_word_rows(config)]
     if unfit or not own:
         raise CatvecError(
-            f"{(unfit or settings.recipes)[0].name} has no table that word vectors could start. "
+            f"{(unfit or list(members))[0]} has no table that word vectors could start. "
             "Use a model such as cv-dbow-neg or cv-dm-neg."
         )
+
+
+def _has_word_rows(config: core.Config) -> bool:
+    shapes = core.table_shapes(config, core.Sizes(1))
+    by_word = "word" in shapes or not needs_tree(config)
+    return by_word and shapes.get("word", shapes["output"])[1] == config.dim
 
 
 def summarised(model: Trained, corpus: Corpus, began: float) -> Trained:

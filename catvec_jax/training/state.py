@@ -2,53 +2,88 @@
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import optax
 from jax.sharding import Mesh
-from jaxtyping import Float, Float16
+from jaxtyping import Float, Float16, Int
 
 from catvec_jax import core
+from catvec_jax.core.step import Optimizers
 from catvec_jax.errors import DivergedError
+from catvec_jax.members.design import Design, row_kinds
 from catvec_jax.settings import Settings
 from catvec_jax.training import devices
+from catvec_jax.training.encoding import Encoded
+from catvec_jax.training.stage import Stage
+
+DENSE_SHARE = 0.03
+"""Every step moves all of a dense parameter, so it gets this share of the tables' default rate."""
+
+
+class Rows(NamedTuple):
+    """Values for a table's rows with these `ids`, or else for its first rows."""
+
+    values: np.ndarray
+    ids: Int[np.ndarray, " rows"] | None = None
+
+
+class _ByTable(dict[str, optax.GradientTransformation]):
+    """Hashable, so that compiled steps are used again."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(tuple(self.items()))
 
 
 def choose_optimizer(
-    settings: Settings, rates: Mapping[str, float]
-) -> optax.GradientTransformation:
-    """The user's own, or the named one at the rate that was asked for or else at its default."""
-    name = settings.optimizer
-    return _named(name, settings.rate or rates[name]) if isinstance(name, str) else name
+    settings: Settings, rates: Mapping[str, float], config: core.Config
+) -> Optimizers:
+    """For each table, the user's own, or the named one at the given rate or else its default."""
+
+    def choose(table: str, kind: str) -> optax.GradientTransformation:
+        choice = settings.optimizer
+        choice = choice.get(table, Settings.optimizer) if isinstance(choice, dict) else choice
+        if not isinstance(choice, str):
+            return choice
+        share = DENSE_SHARE if kind == "dense" else 1
+        return _named(choice, (settings.rate or rates[choice]) * share)
+
+    return _ByTable({table: choose(table, kind) for table, kind in row_kinds(config).items()})
 
 
 @lru_cache(maxsize=64)
 def state_shapes(config: core.Config, sizes: core.Sizes, optimizer: Any) -> core.State:
-    return jax.eval_shape(lambda: _initial(config, sizes, optimizer, (), None, jax.random.key(0)))
+    return jax.eval_shape(
+        lambda: _initial(config, sizes, optimizer, (), (), None, jax.random.key(0))
+    )
 
 
 def start_state(
     config: core.Config,
     sizes: core.Sizes,
-    optimizer: optax.GradientTransformation,
-    seed: int,
-    mesh: Mesh | None,
-    rows: Mapping[str, np.ndarray],
+    optimizer: Optimizers,
+    stage: Stage,
+    rows: Mapping[str, Rows],
     sums: Mapping[str, np.ndarray] | None = None,
     frozen: tuple[str, ...] = (),
 ) -> core.State:
-    """Tables that begin with the given `rows`, and go on as `core.init` has them.
+    """Tables that have the given `rows`, and are otherwise as `core.init` has them.
 
-    `sums` are likewise the first sums of `row-adagrad`. The `frozen` tables do not learn.
+    `sums` are the first sums of `row-adagrad`. The `frozen` tables do not learn.
     """
     devices.release_memory()
-    state = _initialiser(config, sizes, optimizer, frozen, mesh)(jax.random.key(seed))
-    for name, values in rows.items():
-        state.params[name] = devices.overwrite(state.params[name], values)
+    # With windows, an entity moves so little that a random start would stay as noise in it.
+    entity, model = core.parameters(config).get("entity"), config.architecture
+    from_zero = stage.settings.departs and model.windows and entity and not entity.init
+    zeroed = ("entity",) if from_zero else ()
+    initialise = _initialiser(config, sizes, optimizer, frozen, zeroed, stage.mesh)
+    state = initialise(jax.random.key(stage.settings.seed))
+    for name, (values, ids) in rows.items():
+        state.params[name] = devices.overwrite(state.params[name], values, ids)
     for name, values in (sums or {}).items():
-        if row_sums(table := state.optimizer[name]) is not None:
+        if name in state.optimizer and row_sums(table := state.optimizer[name]) is not None:
             inner = jax.tree.map(partial(devices.overwrite, rows=values), table.inner)
             state.optimizer[name] = table._replace(inner=inner)
     return state
@@ -62,6 +97,27 @@ def row_sums(table: Any) -> Any:
 
 def host_tables(state: core.State) -> dict[str, np.ndarray]:
     return {name: devices.to_host(state.params[name]) for name in sorted(state.params)}
+
+
+def stored_tables(
+    member: str, tables: Mapping[str, np.ndarray], design: Design, data: Encoded
+) -> dict[str, np.ndarray]:
+    """What a model keeps: no spare rows, and half precision in all but the dense parameters."""
+    used = {
+        "words": len(data.features if data.featured else data.vocabulary),
+        "entities": len(data.entities),
+        "categories": len(data.stage.categories),
+        "nodes": len(data.nodes),
+    }
+    kept = {}
+    for name, table in tables.items():
+        if (kind := design.rows[name]) != "dense":
+            kept[name] = to_float16(member, table[: used.get(kind)])
+        elif np.isfinite(table).all():
+            kept[name] = np.array(table, np.float32)
+        else:
+            raise diverged(member, f"its parameter {name!r} overflowed")
+    return kept
 
 
 def to_float16(
@@ -103,11 +159,10 @@ def _initial(
     sizes: core.Sizes,
     optimizer: Any,
     frozen: tuple[str, ...],
+    zeroed: tuple[str, ...],
     mesh: Mesh | None,
     key: jax.Array,
 ) -> core.State:
     params = core.init(key, config, sizes)
-    if config.model in ("cv-dm", "ev-dm"):
-        # DM moves an entity so little that a random start would stay as noise in its vector.
-        params["entity"] = jax.numpy.zeros_like(params["entity"])
+    params |= {name: jax.numpy.zeros_like(params[name]) for name in zeroed}
     return devices.spread(core.init_state(params, optimizer, frozen), mesh)

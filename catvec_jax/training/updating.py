@@ -23,7 +23,7 @@ from catvec_jax.training.control import Control
 from catvec_jax.training.lookalikes import lookalikes
 from catvec_jax.training.replacing import find_replaced
 from catvec_jax.training.stage import Stage
-from catvec_jax.training.start import summarised
+from catvec_jax.training.start import check_members, summarised
 from catvec_jax.training.validation import update_validated
 
 
@@ -52,6 +52,7 @@ def update(model: Trained, blocks: Iterable[Records], control: Control, optimize
     fresh = (item < 0) | (gone.all() and bool(classifiers(model.members)))
     options = model.options | ({} if model.optimizer is None else {"optimizer": model.optimizer})
     settings = Settings(model=[_recipe(model, member) for member in model.members], **options)
+    check_members(settings)
     run = Stage(corpus, settings, control, model, checkpoint.identity(corpus, model, settings))
     updated = summarised(update_validated(run, np.flatnonzero(fresh)), corpus, began)
     new = sorted(set(updated.categories.labels) - set(known), key=str)
@@ -90,7 +91,7 @@ def _unfiled(model: Trained, corpus: Corpus, item: Int[np.ndarray, " rows"]) -> 
     return replace(model, members=members)
 
 
-def _recipe(model: Trained, member: Any) -> Custom | Outside | str:
+def _recipe(model: Trained, member: Any) -> Custom | Outside:
     if isinstance(member, OutsideVectors):
         return Outside(member.name, model.reader.encoders[member.name])
-    return "classifier" if classifiers([member]) else member.recipe
+    return member.design.recipe(member.name)

@@ -10,11 +10,13 @@ from catvec_jax.core.ragged import Ragged
 from catvec_jax.inference.calibration import Calibration, HeldOut
 from catvec_jax.inference.ranking import Rule, classifiers
 from catvec_jax.inference.trained import Trained
-from catvec_jax.settings import DBOW, Settings
+from catvec_jax.settings import Settings
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.split import folds
+from catvec_jax.training.configs import classifies, member_configs
 from catvec_jax.training.members import train_members
 from catvec_jax.training.stage import Labelled, Stage
+from catvec_jax.training.vector_plan import has_closed_form
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +49,7 @@ def train_validated(run: Stage) -> Trained:
         results.append([HeldOut(ranking, labelled.truth) for some in ranked for ranking in some])
     best, held_out = HeldOut.best(results, smooth=bool(classifiers(models[0].members)))
     kind, rule = divmod(best, len(rules))
-    if len(splits) == 1 and len(corpus) >= REFIT_BELOW:
+    if len(splits) == 1 and len(corpus) >= REFIT_BELOW and run.settings.departs:
         last = replace(run, name="update", model=models[kind], corpus=corpus.take(held), epochs=2)
     else:
         last = replace(run, encodings=(encodings[kind],), epochs=epochs)
@@ -95,7 +97,9 @@ def _unvalidated(model: Trained, settings: Settings) -> Calibration:
     if settings.validation == 0 or not len(model.items.labelled):
         return Calibration()
     cause = "its rows were too few or too alike to hold any out"
-    if _share_alone(model.items.categories) > MOSTLY_ALONE:
+    if settings.tables is not None and settings.validation is None:
+        cause = "its first tables may have seen any row that could be held out"
+    elif _share_alone(model.items.categories) > MOSTLY_ALONE:
         cause = "most of its categories have one row, so none could be held out"
     log.warning("Confidences are rough, since %s.", cause)
     return Calibration.modest(cause)
@@ -112,7 +116,7 @@ def plan_folds(
     """The rows to train on and the rows to hold out, for each fold."""
     labelled = corpus.categories.lengths > 0
     count, fraction = int(labelled.sum()), settings.validation
-    if fraction == 0 or count < 2:
+    if fraction == 0 or count < 2 or (fraction is None and settings.tables is not None):
         return []
     if fraction is None:
         fraction = 0.2 if count < REFIT_BELOW else min(0.1, MOST / count)
@@ -133,10 +137,11 @@ def held_out_rows(corpus: Corpus, rows: Int[np.ndarray, " rows"], model: Trained
 
 def _options(settings: Settings) -> tuple[tuple[bool, ...], list[Rule]]:
     """The item vectors and the rules that validation chooses from. The first is the fallback."""
-    models = [getattr(recipe, "model", None) for recipe in settings.recipes]
-    rules = Rule.options("classifier" in models, settings.neighbours)
-    if "classifier" in models:
+    configs = [config for config in member_configs(settings) if config]
+    beside = any(map(classifies, configs))
+    rules = Rule.options(beside, settings.neighbours)
+    if beside:
         return (True,), rules
-    if settings.neighbours == 1 or not set(DBOW) & set(models):
+    if settings.neighbours == 1 or not any(has_closed_form(one, settings) for one in configs):
         return (False,), rules
     return (True, False), rules

@@ -1,44 +1,64 @@
-"""What the data and the device decide about training one of the thesis's models."""
+"""What the model's record, the data and the device decide about a model that predicts words."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-import optax
 
 from catvec_jax import core
-from catvec_jax.settings import DBOW, DM, Custom, Settings
+from catvec_jax.core.batching import step_size
+from catvec_jax.members.design import behaves_as, builtin_names, row_kinds
+from catvec_jax.settings import Settings
 from catvec_jax.training import devices, lanes
 from catvec_jax.training.stage import Stage
-from catvec_jax.training.state import choose_optimizer
 
 RATES = {
-    "dbow": {"row-adagrad": 0.7, "adagrad": 0.08, "adam": 0.015, "sgd": 0.05},
-    "ev-dbow-neg": {"row-adagrad": 0.7, "adagrad": 0.08, "adam": 0.015, "sgd": 0.1},
-    "windowed": {"row-adagrad": 1.5, "adagrad": 0.15, "adam": 0.015, "sgd": 0.07},
-    "windowed-hs": {"row-adagrad": 1.5, "adagrad": 0.1, "adam": 0.015, "sgd": 0.15},
+    "bag": {"row-adagrad": 2.0, "adagrad": 0.08, "adam": 0.015, "sgd": 0.05},
+    "bag, entity": {"row-adagrad": 2.0, "adagrad": 0.08, "adam": 0.015, "sgd": 0.1},
+    "windows": {"row-adagrad": 1.5, "adagrad": 0.15, "adam": 0.015, "sgd": 0.07},
+    "windows, entity": {"row-adagrad": 3.0, "adagrad": 0.15, "adam": 0.015, "sgd": 0.07},
+    "windows, tree": {"row-adagrad": 1.5, "adagrad": 0.1, "adam": 0.015, "sgd": 0.15},
 }
+"""A step of `row-adagrad` is never longer than its rate, however many words it covers. So a low
+rate leaves a row that is seldom visited near its start."""
 LANE_TOKENS, LANE_BYTES = 500_000, 1_250_000_000
 """A second lane needs an epoch of this many words to repay it, and may take this much memory."""
 
 
-def optimizer(recipe: Custom, settings: Settings) -> optax.GradientTransformation:
-    windowed = "windowed-hs" if recipe.output == "hs" else "windowed"
-    rates = RATES.get(recipe.name, RATES["dbow" if recipe.model in DBOW else windowed])
-    return choose_optimizer(settings, rates)
+def needs_tree(config: core.Config) -> bool:
+    return "tree" in (config.output_layer.needs or ())
 
 
-def batch_size(recipe: Custom, stage: Stage, tokens: int) -> int:
+def rates(config: core.Config, epochs: int) -> dict[str, float]:
+    """Each optimiser's default. Without windows, a long run fits noise at a short run's rate."""
+    family = "windows" if config.architecture.windows else "bag"
+    kind = "tree" if needs_tree(config) else "entity" if _entity_only(config) else ""
+    found = RATES.get(f"{family}, {kind}", RATES[family])
+    if config.architecture.windows:
+        return found
+    share = float(np.clip((5 / epochs) ** 0.5, 0.35, 1))
+    return found | {"row-adagrad": found["row-adagrad"] * share}
+
+
+def batch_size(config: core.Config, stage: Stage, tokens: int) -> int:
     """Slots a step: what fits a core's cache or fills an accelerator, and many steps an epoch.
 
     Plain SGD adds up the gradients of a repeated word unscaled, so it needs small steps.
     """
-    settings, power = stage.settings, 2 ** int(np.log2(tokens))
-    most = 512 if recipe.output == "hs" else 1600 if recipe.model in DBOW else 1024
-    if settings.optimizer == "sgd":
+    most = 512 if needs_tree(config) else 1024 if config.architecture.windows else 1600
+    if stage.settings.optimizer == "sgd":
         most = 128
     elif not devices.on_cpu():
-        most = max(most, min(2**17, power // 64))
-    return settings.batch_size or max(64, min(most, power // 16))
+        most = max(most, min(2**17, 2 ** int(np.log2(tokens)) // 64))
+    return stage.settings.batch_size or step_size(tokens, 64, most)
+
+
+def widest_strip(config: core.Config, stage: Stage) -> int:
+    """An entity row takes one step for each of its strips, so narrow strips give it more steps."""
+    if stage.settings.optimizer == "sgd":
+        return 8
+    if _entity_only(config) and not config.architecture.windows and not needs_tree(config):
+        return 8 if _has_long_texts(stage) else 16
+    return 64
 
 
 def epochs(stage: Stage, tokens: int) -> int:
@@ -47,37 +67,59 @@ def epochs(stage: Stage, tokens: int) -> int:
     return int(np.clip(round(budget / tokens), least, most))
 
 
-def lane_count(recipe: Custom, stage: Stage, shapes: core.State, tokens: int) -> int:
+def lane_count(config: core.Config, stage: Stage, shapes: core.State, tokens: int) -> int:
     """Two, for a member that has the CPU to itself. Cores are not counted, so that the same
     command gives the same model on any CPU."""
     settings = stage.settings
     alone = devices.has_cores(stage.mesh) and len(settings.recipes) == 1
-    mergeable = settings.optimizer == "row-adagrad" and isinstance(recipe.model, str)
-    mergeable &= recipe.name != "ev-dm-neg"  # on long texts, lanes cost it up to ten points
+    standard = shapes.params.keys() <= {"entity", "category", "word", "output"}
+    mergeable = settings.optimizer == "row-adagrad" and standard
     worthwhile = tokens >= LANE_TOKENS and lanes.extra_bytes(shapes) <= LANE_BYTES
     return 2 if alone and mergeable and worthwhile else 1
 
 
-def config(recipe: Custom, stage: Stage, slots: int) -> core.Config:
-    settings, dbow = stage.settings, recipe.model in DBOW
-    pooling: Any = settings.pooling or ("sum" if dbow else "mean")
-    long = stage.corpus.lengths.mean() > 50
-    # A long text's merged words give each draw more weight, and share the cost of more draws.
-    draws = 128 if long and not stage.beside_classifier else 32
-    shared = (max(slots // 1600, 1), draws) if dbow else (max(slots // 128, 1), 8)
-    if recipe.model in ("ev-dm", "skipgram"):  # fewer draws cost these accuracy
-        shared = (max(slots // 256, 1), 16)
-    if settings.optimizer == "sgd":
-        shared = (max(slots // 32, 1), 16)
-    return core.Config(
-        recipe.model,
-        recipe.output,
-        settings.dim,
-        pooling,
-        settings.window,
-        settings.shrink_windows,
-        settings.shrink_windows and recipe.model in DM,
-        settings.negatives,
-        shared if settings.shared_negatives else None,
-        dense_nodes=(512 if long else 128) if dbow else 16,
+def with_sampling(config: core.Config, stage: Stage, slots: int) -> core.Config:
+    """With the negatives and the dense tree nodes that suit steps of so many slots."""
+    model, long = config.architecture, _has_long_texts(stage)
+    # Each run of `span` slots shares `draws` negatives.
+    if stage.settings.optimizer == "sgd":
+        span, draws = 32, 16
+    elif not model.windows and long and not stage.beside_classifier:
+        # A long text's merged words give each draw more weight, and share the cost of more draws.
+        span, draws = 400 if _entity_only(config) else 1600, 128
+    elif not model.windows:
+        span, draws = 400, 32
+    elif _entity_only(config):
+        span, draws = 256, 32
+    else:  # a category's row averages the noise of all its texts, so it needs fewer draws
+        span, draws = (128, 8) if model.own else (256, 16)
+    return replace(
+        config,
+        shared=(max(slots // span, 1), draws) if stage.settings.shared_negatives else None,
+        dense_nodes=16 if model.windows else 512 if long else 128,
     )
+
+
+def has_closed_form(config: core.Config, settings: Settings) -> bool:
+    """Whether a text's own rows alone predict its words, by one of the thesis's two losses."""
+    model, kinds = config.architecture, row_kinds(config)
+    reads_words = any(kinds[name] == "words" for name in model.inputs or ())
+    if model.windows or reads_words or not settings.departs:
+        return False
+    loss = "hs" if needs_tree(config) else "neg"
+    named = builtin_names(config)[1]
+    return named == loss if named else behaves_as(config, config.model, loss)
+
+
+def _has_long_texts(stage: Stage) -> bool:
+    return bool(stage.corpus.lengths.mean() > 50)
+
+
+def _entity_only(config: core.Config) -> bool:
+    """Whether a text's vector is one row, which only the text's own words train.
+
+    Under negative sampling that row is the slowest to learn, and the noise of shared negatives
+    stays in it.
+    """
+    kinds = row_kinds(config)
+    return [kinds[name] for name in config.architecture.own or ()] == ["entities"]

@@ -93,8 +93,10 @@ def _offset(member: Member, ids: list[int]) -> Float[np.ndarray, " dim"]:
     weigh a word by `(1 + log count) idf`. Any other model is fitted.
     """
     tables, centre = member["tables"], member["centre"]
-    if "entity" in tables and "offsets" not in tables:
-        return _fitted(member, ids) - centre
+    design = member.get("design", member)  # format 1 has these fields in the member itself
+    if "offsets" not in tables and ("entity" in tables or not design.get("summed", True)):
+        own = member.get("fit_centre")
+        return _fitted(member, design, ids) - (centre if own is None else own)
     total = np.zeros(len(centre))
     for word, count in Counter(ids).items():
         row = tables["offsets"][word] if "offsets" in tables else tables["word"][word] - centre
@@ -102,14 +104,14 @@ def _offset(member: Member, ids: list[int]) -> Float[np.ndarray, " dim"]:
     return total
 
 
-def _fitted(member: Member, ids: list[int]) -> Float[np.ndarray, " dim"]:
-    if "custom" in (member["model"], member["output"]):
+def _fitted(member: Member, design: Member, ids: list[int]) -> Float[np.ndarray, " dim"]:
+    if "custom" in (design["model"], design["output"]):
         raise ValueError(
             f"The member {member['name']!r} was trained with a function that the model does not"
             " store. Embed with catvec_jax, and give it that function."
         )
     settings = {
-        key: member[key]
+        key: design[key]
         for key in ("model", "output", "pooling", "window", "empty_windows", "negatives")
     }
     config = Config(**settings, dim=member["tables"]["entity"].shape[1])

@@ -152,6 +152,7 @@ def test_every_setting_is_a_parameter():
         "seed",
         "level_separator",
         "correspondence",
+        "tables",
     }
 
 

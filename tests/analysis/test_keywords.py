@@ -84,4 +84,4 @@ def test_every_export_is_a_function_or_a_class():
 def test_the_commands_load_nothing_heavy_until_they_run():
     code = "import sys, catvec_jax.cli.analyse, catvec_jax.analysis; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"jax", "numpy", "sklearn", "sknetwork"} & set(loaded)
+    assert not {"jax", "numpy", "sklearn", "graspologic_native"} & set(loaded)

@@ -31,9 +31,12 @@ def test_the_vectors_are_the_products(tmp_path):
     options = {"dim": 8, "window": 2, "epochs": 5, "min_count": 1, "validation": 0}
     model = catvec_jax.train(texts, [f"c{label}" for label in labels], model=MEMBERS, **options)
     # The same tables serve two more kinds of member, which saves compiling their training.
-    dm = replace(model.members[1], custom=None)
-    cbow = replace(dm, model="cbow", tables={name: dm.tables[name] for name in ("word", "output")})
-    model = replace(model, members=[*model.members, cbow, replace(dm, output="neg", tree={})])
+    dm = model.members[1]
+    design = replace(dm.design, functions=None)
+    tables = {name: dm.tables[name] for name in ("word", "output")}
+    cbow = replace(dm, design=replace(design, model="cbow"), tables=tables)
+    sampled = replace(dm, design=replace(design, output="neg"), tree={})
+    model = replace(model, members=[*model.members, cbow, sampled])
     model.save(tmp_path)
     command = [sys.executable, "-c", CODE, str(tmp_path), json.dumps(TEXTS)]
     parts = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)

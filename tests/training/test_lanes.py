@@ -8,8 +8,7 @@ from planted_data import planted
 
 import catvec_jax
 from catvec_jax import Control, core
-from catvec_jax.core import batching
-from catvec_jax.core.batching import Rows
+from catvec_jax.core import word_batches
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.training import lanes, vector_plan
 
@@ -21,7 +20,7 @@ OPTIONS = {"dim": 16, "epochs": 12, "validation": 0, "batch_size": 128, "neighbo
 def merges(monkeypatch):
     """Lets a small corpus have two lanes, and 20 blocks an epoch. Lists the rows of each merge."""
     monkeypatch.setattr(vector_plan, "LANE_TOKENS", 0)
-    monkeypatch.setattr(batching, "block_steps", lambda slots: 4)
+    monkeypatch.setattr(word_batches, "block_steps", lambda slots: 4)
     monkeypatch.setattr(lanes, "HEAD", 256)
     rows, merge = [], lanes._merger()
     monkeypatch.setattr(lanes, "_merger", lambda: lambda *a: rows.append(a[-1]) or merge(*a))
@@ -43,9 +42,17 @@ def test_an_epoch_predicts_each_word_once_and_no_step_overflows(model, count):
     lengths = rng.integers(0, 90, 300)
     words = rng.choice(500, lengths.sum(), p=frequencies / frequencies.sum()).astype(np.int32)
     texts, entity = Ragged.from_lengths(words, lengths), rng.integers(70, size=300, dtype=np.int32)
-    rows = Rows(entity, Ragged.singles(entity % 3), np.ones(300, np.float32))
     config, tree = core.Config(model, "hs", dense_nodes=4), core.huffman(frequencies)
-    feed = batching.TextFeed([(np.arange(300), texts)], rows, config, tree, 64, 10**4, lanes=count)
+    data = core.Dataset(
+        shards=[(np.arange(300), texts)],
+        entity=entity,
+        categories=Ragged.singles(entity % 3),
+        importance=np.ones(300, np.float32),
+        counts=frequencies,
+        sizes=core.Sizes(500, 70, 3),
+        tree=tree,
+    )
+    feed = core.batches(data, config, 10**4, size=64, lanes=count).feed
     tiles, seen, share = core.path_tiles(tree.nodes, 4), Counter(), 0
     for block in feed.blocks(rng):
         share += block.shares.sum()
@@ -96,4 +103,4 @@ def test_an_update_in_two_lanes_leaves_old_rows_still(merges):
         before = old.members[0].tables[name]
         np.testing.assert_array_equal(new.members[0].tables[name][: len(before)], before)
     assert new.evaluate(*planted(80, seed=1)).accuracy > 0.95
-    assert new.evaluate(*planted(200, categories=[8, 9], seed=1)).accuracy > 0.5
+    assert new.evaluate(*planted(200, categories=[8, 9], seed=1)).accuracy > 0.95

@@ -3,7 +3,7 @@
 import numpy as np
 import optax
 import pytest
-from planted_data import label, planted, topic
+from planted_data import COMMON, label, planted, topic
 
 import catvec_jax
 from catvec_jax import CatvecError, Custom, Outside, WordVectors, core
@@ -11,14 +11,12 @@ from catvec_jax.settings import MODEL_NAMES, OPTIMIZERS
 
 TEXTS, LABELS = planted()
 NEW, TRUTH = planted(80, seed=1)
-QUICK = {"dim": 16, "validation": 0}
+QUICK = {"dim": 32, "validation": 0}
 
 
 @pytest.mark.parametrize("name", MODEL_NAMES)
 def test_every_model_recovers_planted_categories_and_learns_more(name, tmp_path):
-    # With a frozen tree, nothing pushes new categories away from old ones, so they need room.
-    room = {"dim": 128} if name == "cv-dm-hs" else {}
-    model = catvec_jax.train(TEXTS, LABELS, model=name, **QUICK | room)
+    model = catvec_jax.train(TEXTS, LABELS, model=name, **QUICK)
     assert model.evaluate(NEW, TRUTH).accuracy >= 0.95
     assert 0 < model.history[0][-1] < model.history[0][0]
 
@@ -29,16 +27,24 @@ def test_every_model_recovers_planted_categories_and_learns_more(name, tmp_path)
     loaded = catvec_jax.load(tmp_path / "m")
     np.testing.assert_allclose(loaded.embed(NEW[7])[0], together[7], atol=1e-4)
 
-    if "-dm-" in name:
-        # Given the text's own rows, its words say nothing of each other here. They must still
-        # have left their starting rows, which are shorter than 0.5.
-        assert np.median(np.linalg.norm(loaded.vectors("words").vectors, axis=1)) > 0.5
-    else:
+    if "-dm-" not in name:  # DM's own rows explain the topic, which leaves its words none to learn
         near = [word for word, _ in loaded.similar(word=topic(3)[0], top=5)]
         assert len(set(near) & set(topic(3))) >= 3  # of 135 other words, so chance gives 0.4
 
     updated = loaded.update(*planted(320, range(8, 10), seed=2))
     assert updated.evaluate(*planted(100, range(10), seed=3)).accuracy >= 0.9
+
+
+@pytest.mark.parametrize("name", [name for name in MODEL_NAMES if "-dm-" in name])
+def test_dm_brings_together_the_words_that_keep_the_same_company(name):
+    """Each text has two phrases, of five words from one of five sets, whatever its category."""
+    rng, sets = np.random.default_rng(0), np.reshape(COMMON, (5, 8))
+    texts = [
+        " ".join(rng.choice(sets[n]) for n in rng.integers(5, size=2).repeat(5)) for _ in TEXTS
+    ]
+    model = catvec_jax.train(texts, LABELS, model=name, **QUICK)
+    found = [word in own for own in sets.tolist() for word, _ in model.similar(word=own[0], top=5)]
+    assert np.mean(found) >= 0.9  # chance gives 0.18
 
 
 @pytest.mark.parametrize(
@@ -90,7 +96,7 @@ def test_outside_vectors_are_a_member(tmp_path):
 
     outside = Outside("counts", encode)
     model = catvec_jax.train(TEXTS, LABELS, model=["cv-dbow-neg", outside], **QUICK)
-    assert model.embed(NEW).shape == (80, 16 + 8)
+    assert model.embed(NEW).shape == (80, 32 + 8)
     model.save(tmp_path / "m")
     assert catvec_jax.load(tmp_path / "m", [outside]).evaluate(NEW, TRUTH).accuracy >= 0.95
     with pytest.raises(CatvecError, match="needs its encoder"):

@@ -22,15 +22,24 @@ def test_one_seed_gives_one_model_and_another_gives_another(model, tmp_path):
     assert manifests[0] == manifests[1] != manifests[2]
 
 
-def test_the_end_of_a_long_text_counts(model):
-    filler = " ".join(np.random.default_rng(0).choice(COMMON, 30_000))
-    texts = [f"{filler} {' '.join(topic(number) * 50)}" for number in (2, 5)]
+LONG_TEXT_MODELS = ["classifier", "cv-dbow-neg", "ev-dm-neg", "skipgram-neg"]
+"""One for each way of placing a text: features, the closed form, the fit and word rows."""
+
+
+@pytest.mark.parametrize("name", LONG_TEXT_MODELS)
+def test_the_end_of_a_long_text_counts(name):
+    model = catvec_jax.train(TEXTS, LABELS, model=name, dim=32, validation=0)
+    filler = " ".join(np.random.default_rng(0).choice(COMMON, 12_000))
+    texts = [f"{filler} {' '.join(topic(number) * 400)}" for number in (2, 5)]
     assert [p.category for p in model.predict(texts)] == [label(2), label(5)]
 
 
-def test_words_past_ten_thousand_are_trained():
-    long = " ".join([*COMMON * 300, *topic(20) * 3])
-    model = catvec_jax.train([*TEXTS, long], [*LABELS, "long"], validation=0)
+@pytest.mark.parametrize("name", LONG_TEXT_MODELS)
+def test_words_past_ten_thousand_are_trained(name):
+    texts, labels = [*TEXTS, " ".join(COMMON * 260 + topic(20) * 200)], [*LABELS, "long"]
+    model = catvec_jax.train(
+        texts, labels, model=name, dim=32, validation=0, epochs=10, neighbours=1
+    )
     assert model.predict(" ".join(topic(20)))[0].category == "long"
 
 

@@ -12,7 +12,6 @@ from scipy import sparse
 
 from catvec_jax import core
 from catvec_jax.analysis.arrays import strongest
-from catvec_jax.core.batching import Rows, TextFeed
 from catvec_jax.core.ragged import Ragged, leaders
 from catvec_jax.errors import CatvecError
 from catvec_jax.members.arrays import unit
@@ -24,7 +23,7 @@ from catvec_jax.training import devices
 from catvec_jax.training.control import Control
 from catvec_jax.training.loop import fit
 from catvec_jax.training.stage import Stage
-from catvec_jax.training.state import choose_optimizer, host_tables, start_state, state_shapes
+from catvec_jax.training.state import Rows, choose_optimizer, host_tables, start_state, state_shapes
 
 RATES = {"row-adagrad": 1.0}
 SEEN = 5
@@ -80,7 +79,7 @@ class SkipGram:
             shared=(slots // 128, 16),
         )
         sizes = core.Sizes(devices.capacity(len(vocabulary), None))
-        shapes = state_shapes(config, sizes, choose_optimizer(settings, RATES))
+        shapes = state_shapes(config, sizes, choose_optimizer(settings, RATES, config))
         what = f"The {len(vocabulary):,} words at {settings.dim} dimensions"
         devices.require_memory(4 * devices.size_of(shapes), None, what)
         ids = vocabulary.ids(corpus.words)
@@ -151,25 +150,24 @@ class SkipGram:
     ) -> dict[str, np.ndarray]:
         """Go on from `tables`, with the rate and the optimiser's state reset."""
         nothing = np.zeros(texts, np.int32)
-        rows = Rows(nothing, Ragged.from_lengths(nothing[:0], nothing), np.ones(texts, np.float32))
-        feed = TextFeed(shards, rows, self.config, None, self.slots, epochs, store=Shards())
-        padded = np.pad(counts, (0, self.sizes.words - len(counts)))
-        noise = core.make_noise(padded, self.stage.settings.subsample)
+        data = core.Dataset(
+            shards=shards,
+            entity=nothing,
+            categories=Ragged.from_lengths(nothing[:0], nothing),
+            importance=np.ones(texts, np.float32),
+            counts=counts,
+            sizes=self.sizes,
+            subsample=self.stage.settings.subsample,
+        )
         settings = replace(self.stage.settings, seed=(self.stage.settings.seed + seed) % 2**31)
-        optimizer, stage = (
-            choose_optimizer(settings, RATES),
-            replace(self.stage, name=name, settings=settings),
+        stage = replace(self.stage, name=name, settings=settings)
+        batches = core.batches(
+            data, self.config, epochs, seed=settings.seed, size=self.slots, store=Shards()
         )
-        state = start_state(
-            self.config,
-            self.sizes,
-            optimizer,
-            settings.seed,
-            stage.mesh,
-            self.tables,
-            frozen=self.frozen,
-        )
-        return host_tables(fit(state, stage, 0, feed, noise, optimizer, epochs)[0])
+        optimizer = choose_optimizer(settings, RATES, self.config)
+        rows = {name: Rows(table) for name, table in self.tables.items()}
+        state = start_state(self.config, self.sizes, optimizer, stage, rows, frozen=self.frozen)
+        return host_tables(fit(state, stage, 0, batches, data.noise, optimizer)[0])
 
 
 def _met(

@@ -1,41 +1,36 @@
-"""Chunks for the classifier: strips of weighted features."""
+"""Blocks for a model that predicts categories: strips of weighted features."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from jaxtyping import Int
-from scipy import sparse
 
-from catvec_jax import core
-from catvec_jax.core.batching import Block, Rows, block_steps, stack
+from catvec_jax.core.blocks import Block, block_steps, stack
+from catvec_jax.core.config import Config
+from catvec_jax.core.dataset import Dataset
 from catvec_jax.core.ragged import batches_of, spans
+from catvec_jax.core.sampling import CANDIDATES
 from catvec_jax.core.strips import Strips, cut_bags
-from catvec_jax.text.spill import Shards
+from catvec_jax.core.types import PAD, Chunk
 
 
-class BagFeed:
-    """Features for the classifier. Dropout takes whole strips, so it saves the step their work."""
+class FeatureFeed:
+    """An epoch sees only some of a text's strips. That is dropout, and it saves the step work."""
 
     lanes = 1
 
-    def __init__(
-        self,
-        shards: Iterable[tuple[Int[np.ndarray, " _rows"], sparse.csr_array]],
-        rows: Rows,
-        config: core.Config,
-        sizes: core.Sizes,
-        texts: int,
-    ) -> None:
-        self._rows, self._config, self._shards = rows, config, Shards()
-        self._slots_per_row = int(rows.categories.lengths.max())
+    def __init__(self, data: Dataset, config: Config, texts: int, store: Any) -> None:
+        self._rows, self._config, self._shards = data, config, store
+        self._slots_per_row = int(data.categories.lengths.max())
         self._holder = None
-        if sizes.categories > core.CANDIDATES:
-            self._holder = np.full(sizes.words + 1, core.PAD, np.int32)
+        """For each feature, the category of the latest text that had it."""
+        if data.sizes.categories > CANDIDATES:
+            self._holder = np.full(data.sizes.words + 1, PAD, np.int32)
         width, strips, self._total = 0, 0, 0
-        for index, bags in shards:
+        for index, bags in data.shards:
             width = width or (8 if bags.nnz > 64 * len(index) else 4)
-            ids, values, text = cut_bags(bags, width, core.PAD)
+            ids, values, text = cut_bags(bags, width, PAD)
             counts = np.bincount(text, minlength=len(index))
             self._shards.append([ids, values, counts, index])
             self._note_holders(self._holder, ids, index[text])
@@ -72,15 +67,15 @@ class BagFeed:
             return stack(placed, (steps,), fill)
 
         own = row[cuts[0] : cuts[-1]]
-        categories = self._rows.categories.take(own).padded(self._slots_per_row, core.PAD)
+        categories = self._rows.categories.take(own).padded(self._slots_per_row, PAD)
         owner = strips.text.take(strip, mode="clip") - cuts[:-1, None]
         if rivals is not None:
-            rivals = place(rivals, text, spare_text, core.PAD).reshape(steps, -1)
-        chunks = core.Chunk(
-            place(strips.ids, strip, spare_strip, core.PAD),
+            rivals = place(rivals, text, spare_text, PAD).reshape(steps, -1)
+        chunks = Chunk(
+            place(strips.ids, strip, spare_strip, PAD),
             place(strips.weights, strip, spare_strip, 0),
-            stack(np.where(spare_strip, core.PAD, owner).astype(np.int32), (steps,), core.PAD),
-            place(categories, text - cuts[0], spare_text, core.PAD),
+            stack(np.where(spare_strip, PAD, owner).astype(np.int32), (steps,), PAD),
+            place(categories, text - cuts[0], spare_text, PAD),
             place(self._rows.importance[own], text - cuts[0], spare_text, 0),
             rivals,
         )
@@ -103,7 +98,7 @@ class BagFeed:
         if holder is not None:
             named = self._rows.categories
             holder[np.minimum(ids, len(holder) - 1)] = named.values[named.offsets[row], None]
-            holder[-1] = core.PAD
+            holder[-1] = PAD
 
 
 def _kept(strips: Int[np.ndarray, " texts"]) -> Int[np.ndarray, " texts"]:
