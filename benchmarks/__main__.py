@@ -7,17 +7,9 @@ from pathlib import Path
 from benchmarks import results
 
 MODULES = (
-    *(
-        "accuracy",
-        "catalogue",
-        "confidence",
-        "thesis",
-        "thesis_table",
-        "throughput",
-        "steps",
-        "interfaces",
-    ),
-    *("scale", "device", "communities", "graph_speed", "usage", "document_vectors"),
+    *("accuracy", "catalogue", "confidence", "thesis", "thesis_table", "research"),
+    *("throughput", "steps", "interfaces", "scale", "device"),
+    *("communities", "graph_speed", "usage", "document_vectors"),
 )
 
 

@@ -212,7 +212,7 @@ def join(
     Args:
         calibrate: Labelled rows that none of them has seen, as for `Model.evaluate`. They choose
             the vote and calibrate the confidence, and are not learnt. Without them, confidences
-            are only shares of the vote or of the softmax.
+            are rough, and `precision` answers nothing.
     """
     loaded = [model if isinstance(model, Model) else Model.load(model) for model in models]
     return _calibrated(joining.join(loaded), calibrate, categories, reading)

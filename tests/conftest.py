@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import hypothesis
@@ -15,6 +16,14 @@ from catvec_jax.cli.main import main
 
 # JAX reads this when it is imported, here and in the commands that tests start.
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every command compiles the package anew
+# Compiling is most of the suite's time. tests/conform/test_real_sizes.py and the first command in
+# .ci/run check fully optimised code. XLA aborts on a flag that it does not know.
+if version("jaxlib").startswith("0.10."):
+    os.environ["XLA_FLAGS"] = (
+        "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true "
+        "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1 "
+    ) + os.environ.get("XLA_FLAGS", "")
 CHECKED = (
     "config",
     "draws",

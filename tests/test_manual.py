@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -15,7 +16,7 @@ ROOT = Path(__file__).parents[1]
 @pytest.mark.parametrize(
     "page", ["README.md", "docs/tutorial.md", "docs/python.md", "docs/research.md"]
 )
-def test_code_blocks_run(page, tmp_path, monkeypatch):
+def test_code_blocks_run(page, tmp_path, monkeypatch, catvec):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
@@ -26,8 +27,11 @@ def test_code_blocks_run(page, tmp_path, monkeypatch):
             ran += 1
         # Installing and running the tests is what has brought us here.
         for command in re.findall(r"\bcatvec [^&\n]+", code) if language == "sh" else ():
-            result = subprocess.run(command, shell=True, capture_output=True, text=True)
-            assert result.returncode == 0, result.stderr
+            if page == "README.md":
+                result = subprocess.run(command, shell=True, capture_output=True, text=True)
+                assert result.returncode == 0, result.stderr
+            else:  # which spares starting JAX for each
+                catvec(*shlex.split(command)[1:])
             ran += 1
     assert ran >= 3
 

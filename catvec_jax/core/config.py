@@ -21,19 +21,19 @@ class Config(BaseConfig):
     def architecture(self) -> Architecture:
         """The model's record, with every field filled in."""
         model = _record("model", self.model, MODELS, Architecture)
-        return describe_model(model, self._for_tracing())
+        return describe_model(model, self.for_tracing())
 
     @property
     def output_layer(self) -> Output:
         """The output layer's record, with every field filled in."""
         layer = _record("output", self.output, OUTPUTS, Output)
-        return describe_output(layer, self.architecture, self._for_tracing())
+        return describe_output(layer, self.architecture, self.for_tracing())
 
     def without_tiles(self) -> "Config":
         """A key for caches. `tiles` differs from batch to batch, and changes no result."""
-        return replace(self, tiles=None, on_overflow=None)
+        return replace(self, tiles=None, tiles_suffice=False, on_overflow=None)
 
-    def _for_tracing(self) -> "Config":
+    def for_tracing(self) -> "Config":
         """No fact depends on `margin` either, and under `vmap` it may be an unhashable tracer."""
         return replace(self.without_tiles(), margin=0.0)
 

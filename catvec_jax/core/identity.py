@@ -54,6 +54,8 @@ def same_fingerprint(first: ArrayLike | list, second: ArrayLike | list) -> bool:
 def builtin_model(config: Config) -> str | None:
     """The first half of `builtin_equivalent`."""
     model = config.architecture
+    if isinstance(config.model, str):
+        return config.model
     for name, known in MODELS.items():
         alike = all(getattr(model, f) == getattr(known, f) for f in ("predicts", "inputs"))
         if model == known or (alike and _same_programs(trace_model, model, known, [(config,)])):

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from catvec_jax.core.config import Config
 from catvec_jax.core.draws import below, uniform
 from catvec_jax.core.records import STANDARD, Dense, Table, declarations
-from catvec_jax.core.tracing import Probe, trace_model
+from catvec_jax.core.tracing import hidden_width
 from catvec_jax.core.types import Params, Sizes
 
 
@@ -23,7 +23,7 @@ def parameters(config: Config) -> dict[str, Table | Dense]:
         for name, part in sorted(declarations(model, layer).items())
         if name in read or part not in STANDARD
     }
-    hidden = trace_model(model, config, Probe()).result.hidden.shape[-1]
+    hidden = hidden_width(model, config.for_tracing())
     parts.setdefault("output", Table("output", str(model.predicts), hidden))
     return parts
 

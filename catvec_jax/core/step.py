@@ -92,13 +92,15 @@ def make_step(
     def step(state: State, batch: Batch, scale: Any = 1.0) -> tuple[State, Info]:
         if not config.tiles or "tree" not in (config.output_layer.needs or ()):
             return descend(config, state, batch, scale)
+        tiled, untiled = replace(config, on_overflow=lambda _: None), replace(config, tiles=0)
+        if config.tiles_suffice:
+            return descend(tiled, state, batch, scale)
         # Ask the loss whether this batch fits into `tiles`. The compiler drops the rest of that
         # run. A batch that does not fit is scored without tiles.
         answers = [jnp.array(False)]
         asking = replace(config, on_overflow=answers.append)
         info = _evaluate(partial(read, state.params), batch, asking)
         overflows = reduce(jnp.logical_or, answers)
-        tiled, untiled = replace(config, on_overflow=lambda _: None), replace(config, tiles=0)
         result = state, jax.tree.map(jnp.zeros_like, info)
         result = when(~overflows, lambda r, *x: descend(tiled, r[0], *x), result, batch, scale)
         return when(overflows, lambda r, *x: descend(untiled, r[0], *x), result, batch, scale)

@@ -100,6 +100,11 @@ def describe_output(layer: Output, model: Architecture, config: BaseConfig) -> O
     raise errors[0]
 
 
+@lru_cache(maxsize=256)
+def hidden_width(model: Architecture, config: BaseConfig) -> int:
+    return trace_model(model, config, Probe()).result.hidden.shape[-1]
+
+
 def has_own_rows(part: Table | Dense) -> bool:
     """Whether a table's rows belong to the training texts, so that a new text has none there."""
     return isinstance(part, Table) and part.rows in ("entities", "categories", "nodes")

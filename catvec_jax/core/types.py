@@ -119,6 +119,8 @@ class BaseConfig:
     tiles: int | None = None
     """The room that a step has for a batch's `path_tiles`. `None` makes room for any batch. A
     batch that needs more takes a slower way to the same result."""
+    tiles_suffice: bool = field(default=False, repr=False, kw_only=True)
+    """Set by `batches` alone, which counts them. The slower way then need not be compiled."""
     on_overflow: Callable | None = field(default=None, compare=False, repr=False, kw_only=True)
     """Set by the step alone. Hierarchical softmax tells it whether `tiles` is too low."""
 

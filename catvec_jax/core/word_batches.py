@@ -10,6 +10,7 @@ from jaxtyping import Int
 from catvec_jax.core.blocks import Block, block_steps, stack
 from catvec_jax.core.config import Config
 from catvec_jax.core.dataset import Dataset
+from catvec_jax.core.identity import builtin_equivalent
 from catvec_jax.core.ragged import Ragged, bag_of_words, batches_of
 from catvec_jax.core.strips import Strips, cheapest, choose_widths, cut_bags, cut_windows
 from catvec_jax.core.trees import path_tiles
@@ -23,6 +24,11 @@ dimensions and in one lane."""
 def halo(config: Config) -> int:
     """The context that a model needs around a word. With none, the order of words is free."""
     return config.window if config.architecture.windows else 0
+
+
+def with_tiles(config: Config, tiles: int) -> Config:
+    """Given the tiles of a batch's words. A user's function may ask for more, and is checked."""
+    return replace(config, tiles=tiles, tiles_suffice=all(builtin_equivalent(config)))
 
 
 def _width_price(config: Config) -> float:
@@ -122,7 +128,7 @@ class WordFeed:
         mean = self._tiles_of(strips).sum() / max(len(strips.ids), 1)
         most = self._word_tiles.max() * strips.ids.shape[1]
         room = max(mean * self._strips_in_step(strips), most)
-        return replace(self._config, tiles=int(room) // 16 * 16 + 16)
+        return with_tiles(self._config, int(room) // 16 * 16 + 16)
 
     def _steps(
         self, strips: Strips, orders: list[Int[np.ndarray, " _some"]], config: Config

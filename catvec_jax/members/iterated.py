@@ -1,6 +1,5 @@
 """The thesis's iterated fit, for any number of texts of any length."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,7 @@ from jaxtyping import Float, Int
 from catvec_jax import core
 from catvec_jax.core.ragged import Ragged, batches_of, round_up
 from catvec_jax.core.strips import strip_counts
-from catvec_jax.core.word_batches import Cutter, halo
+from catvec_jax.core.word_batches import Cutter, halo, with_tiles
 from catvec_jax.members.design import OWN, Design
 from catvec_jax.members.forks import require_jax
 
@@ -72,7 +71,7 @@ class IteratedFit:
                 if self._paths:
                     paths = self._paths["nodes"][ids[weights > 0]]
                     tiles = round_up(int(core.path_tiles(paths, config.dense_nodes).sum()), 512)
-                    config = replace(config, tiles=tiles)
+                    config = with_tiles(config, tiles)
                 fit = self._infer(params, chunk, self._draws, tree, config, size, self._rate)
                 fitted.append((batch, fit))
             for batch, result in fitted:

@@ -104,7 +104,19 @@ class VectorModel:
         if "word" in self.tables:
             return self.tables["word"].astype(np.float32)
         rows = self.output_rows(np.arange(len(self.vocabulary)))
-        return rows - rows.mean(0)
+        rows -= rows.mean(0)
+        if not self.tree or rows.shape[1] != self.dim:
+            return rows
+        # Neighbours in the Huffman tree share most of a path, whatever they mean. Scaling each
+        # direction by the items' spread along it leaves what tells texts apart.
+        items = self.unwhitened_items(np.arange(min(len(self.items.codes), 8192)))
+        variances, axes = np.linalg.eigh(items.T @ items / max(np.square(items).sum(), 1e-30))
+        return rows @ (axes * np.sqrt(self.dim * variances.clip(0))) @ axes.T
+
+    def unwhitened_items(self, rows: Int[np.ndarray, " rows"]) -> Float[np.ndarray, "rows dim"]:
+        """The directions from `centre` to some items."""
+        vectors = self.items.vectors(rows)
+        return vectors if self.whitening is None else vectors @ np.linalg.inv(self.whitening)
 
     def output_rows(self, words: Int[np.ndarray, " words"]) -> Float[np.ndarray, "words dim"]:
         """The way that a hidden vector must move to make each word more likely."""

@@ -27,7 +27,7 @@ def join(loaded: Sequence[Trained]) -> Trained:
         members=members,
         reader=replace(first.reader, encoders=encoders),
         rule=Rule() if beside else first.rule,
-        calibration=Calibration(),
+        calibration=Calibration.modest("it was joined with no rows to calibrate on"),
         origin={at: source for model in loaded for at, source in (model.origin or {}).items()},
         history=[losses for model in loaded for losses in model.history],
         summary=replace(first.summary, validation_accuracy=None),

@@ -94,6 +94,8 @@ def _share_alone(named: Ragged) -> float:
 
 def _unvalidated(model: Trained, settings: Settings) -> Calibration:
     """Fixed, modest confidences, for a model whose rows could not be held out."""
+    if not settings.departs and settings.validation == 0:
+        return Calibration.modest("the thesis's method holds no rows out")
     if settings.validation == 0 or not len(model.items.labelled):
         return Calibration()
     cause = "its rows were too few or too alike to hold any out"

@@ -56,9 +56,9 @@ def widest_strip(config: core.Config, stage: Stage) -> int:
     """An entity row takes one step for each of its strips, so narrow strips give it more steps."""
     if stage.settings.optimizer == "sgd":
         return 8
-    if _entity_only(config) and not config.architecture.windows and not needs_tree(config):
-        return 8 if _has_long_texts(stage) else 16
-    return 64
+    if not _entity_only(config) or needs_tree(config):
+        return 64
+    return 24 if config.architecture.windows else 8 if _has_long_texts(stage) else 16
 
 
 def epochs(stage: Stage, tokens: int) -> int:

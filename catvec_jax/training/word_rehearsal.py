@@ -55,9 +55,7 @@ def _likely_words(
     member: VectorModel, items: Int[np.ndarray, " items"], length: int, rng: np.random.Generator
 ) -> Ragged:
     """For each item, words that its vector predicts more strongly than the mean vector does."""
-    counts, vectors = member.vocabulary.counts, member.items.vectors(items)
-    if member.whitening is not None:
-        vectors = vectors @ np.linalg.inv(member.whitening)
+    counts, vectors = member.vocabulary.counts, member.unwhitened_items(items)
     candidates = rng.choice(len(counts), CANDIDATES, p=counts / counts.sum()).astype(np.int32)
     scores = vectors @ member.output_rows(candidates).T
     scores *= SHARPNESS / (scores.std(1, keepdims=True) + 1e-12)

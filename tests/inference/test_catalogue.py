@@ -14,7 +14,8 @@ MUDDLED = muddled(4000, seed=1)
 
 
 def test_confidence_is_calibrated(unsure_model):
-    scores = unsure_model.evaluate(*MUDDLED)
+    # On 4,000 rows, chance alone would give a perfect model an error of about 0.02.
+    scores = unsure_model.evaluate(*muddled(12_000, seed=1))
     assert 0.6 < scores.accuracy < 0.9
     assert scores.ece < 0.03
     assert scores.levels[0] > scores.levels[1] == scores.accuracy

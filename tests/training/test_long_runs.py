@@ -137,7 +137,8 @@ def test_four_devices_match_one_and_never_gather_a_table(on_one_device, tmp_path
     environment = os.environ | {
         "JAX_PLATFORMS": "cpu",
         "JAX_NUM_CPU_DEVICES": "4",
-        "XLA_FLAGS": f"--xla_dump_to={tmp_path / 'dump'} --xla_dump_hlo_module_re=jit_run",
+        "XLA_FLAGS": os.environ.get("XLA_FLAGS", "")
+        + f" --xla_dump_to={tmp_path / 'dump'} --xla_dump_hlo_module_re=jit_run",
         "CATVEC_CACHE_DIR": str(tmp_path / "cache"),
     }
     subprocess.run(

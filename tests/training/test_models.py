@@ -28,8 +28,9 @@ def test_every_model_recovers_planted_categories_and_learns_more(name, tmp_path)
     np.testing.assert_allclose(loaded.embed(NEW[7])[0], together[7], atol=1e-4)
 
     if "-dm-" not in name:  # DM's own rows explain the topic, which leaves its words none to learn
-        near = [word for word, _ in loaded.similar(word=topic(3)[0], top=5)]
-        assert len(set(near) & set(topic(3))) >= 3  # of 135 other words, so chance gives 0.4
+        near = [word for n in range(8) for word, _ in loaded.similar(word=topic(n)[0], top=5)]
+        alike = [word in topic(place // 5) for place, word in enumerate(near)]
+        assert np.mean(alike) >= 0.6  # chance gives 0.08
 
     updated = loaded.update(*planted(320, range(8, 10), seed=2))
     assert updated.evaluate(*planted(100, range(10), seed=3)).accuracy >= 0.9
