@@ -212,7 +212,7 @@ def join(
     Args:
         calibrate: Labelled rows that none of them has seen, as for `Model.evaluate`. They choose
             the vote and calibrate the confidence, and are not learnt. Without them, confidences
-            are rough, and `precision` answers nothing.
+            are rough, and `precision` is refused.
     """
     loaded = [model if isinstance(model, Model) else Model.load(model) for model in models]
     return _calibrated(joining.join(loaded), calibrate, categories, reading)

@@ -133,7 +133,7 @@ class Calibration:
         )
 
     @classmethod
-    def modest(cls, unsupported: str) -> Calibration:
+    def modest(cls, unsupported: str = "") -> Calibration:
         """Cautious constants for a model with no held-out rows, fitted on five data sets."""
         return cls(2.4, (0.6, 0.0, -0.9), reach=0.5, unsupported=unsupported)
 

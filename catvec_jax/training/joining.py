@@ -22,12 +22,13 @@ def join(loaded: Sequence[Trained]) -> Trained:
     members = [member for model in aligned for member in model.members]
     encoders = {name: encode for m in loaded for name, encode in m.reader.encoders.items()}
     beside = bool(classifiers(members))
+    # Raw logits, and a single voter, would claim certainty. The shares of several voters do not.
     return replace(
         first,
         members=members,
         reader=replace(first.reader, encoders=encoders),
         rule=Rule() if beside else first.rule,
-        calibration=Calibration.modest("it was joined with no rows to calibrate on"),
+        calibration=Calibration.modest() if beside or first.rule.neighbours == 1 else Calibration(),
         origin={at: source for model in loaded for at, source in (model.origin or {}).items()},
         history=[losses for model in loaded for losses in model.history],
         summary=replace(first.summary, validation_accuracy=None),
