@@ -32,7 +32,8 @@ class Design:
     nodes: list[str] = field(default_factory=list)
     """The paths of the category tree's nodes, by id. Empty for a built-in model."""
     summed: bool = True
-    """Whether an item's vector is entity plus category. Otherwise it is the hidden vector."""
+    """Whether an item's vector is a sum of rows: entity plus category, or else its words'.
+    Otherwise it is the hidden vector."""
     fingerprint: list[float] = field(default_factory=list)
     """Of a user's functions. Format 1 has none."""
     functions: tuple[Any, Any] | None = field(default=None, metadata={"saved": False})
@@ -41,13 +42,14 @@ class Design:
     def of(cls, config: core.Config, nodes: list[str]) -> Design:
         config = _plain(config)
         model, output = builtin_names(config)
+        by_words = config.architecture.predicts == "words" and not config.architecture.own
         return cls(
             model or OWN,
             output or OWN,
             **{name: getattr(config, name) for name in _SETTINGS},
             rows=row_kinds(config),
             nodes=nodes,
-            summed=bool(model or core.builtin_equivalent(config)[0]),
+            summed=bool(model or by_words or core.builtin_equivalent(config)[0]),
             fingerprint=[] if model and output else core.fingerprint(config).tolist(),
             functions=(config.model, config.output),
         )
@@ -66,6 +68,10 @@ class Design:
     def config(self, name: str) -> core.Config:
         recipe = self.recipe(name)
         return recipe_config(recipe, **{one: getattr(self, one) for one in _SETTINGS})
+
+    def continued(self, config: core.Config) -> core.Config:
+        """For an update, with the settings that a user's own loop can choose and `train` cannot."""
+        return replace(config, empty_windows=self.empty_windows, margin=self.margin)
 
     def with_functions(self, recipe: Custom) -> Design:
         """With the functions that it was trained with. Others are refused, if that can be told."""

@@ -19,6 +19,7 @@ from catvec_jax.members.profiles import Profiles
 from catvec_jax.text.features import count_features
 from catvec_jax.text.spill import Shards
 from catvec_jax.training import devices
+from catvec_jax.training.configs import learns_codes
 from catvec_jax.training.encoding import Bags, Encoded, encode_features
 from catvec_jax.training.loop import fit
 from catvec_jax.training.rehearsal import Rehearsal, plan_rehearsal
@@ -50,10 +51,12 @@ def train_classifier(
     new = stage.known + np.flatnonzero(stage.corpus.categories.lengths)
     if before and not len(new):
         return replace(before, vocabulary=before.vocabulary.grown(stage.words, stage.min_count)), []
+    config = before.design.continued(config) if before else config
     before = before if stage.known else None  # with no old row, there is nothing to remember
     data = encode_features(stage, before, nodes=not all(builtin_names(config)))
-    config = _narrowed(config, data, before)
-    rows, codes_used = _starting_rows(config, data, before)
+    rows, codes_used = _known_rows(config, data, before)
+    config = _narrowed(config, data, rows, codes_used)
+    rows, codes_used = _with_codes(config, data, rows, codes_used)
     sizes, bayes = data.sizes, None
     if not before and len(rows) == 1 and codes_used == sizes.categories <= config.dim:
         bayes = Bayes(sizes.words, stage) if behaves_as(config, "classifier", "softmax") else None
@@ -110,30 +113,41 @@ def classifier_member(
     )
 
 
-def _narrowed(config: core.Config, data: Encoded, before: Classifier | None) -> core.Config:
-    """A weighted sum of rows needs only an axis for each category, which saves time and space."""
-    given, layer = data.stage.settings.tables, config.output_layer
-    if not builtin_names(config)[0] or layer.tables or layer.dense:
-        return config
-    if not before and given and given.featured:
-        return replace(config, dim=np.shape(given.get("output", given.get("word")))[-1])
-    used = data.sizes.categories + (before.codes_used - len(before.codes) if before else 0)
-    return replace(config, dim=max(min(config.dim, used + -used % 16), before.dim if before else 0))
-
-
-def _starting_rows(
+def _known_rows(
     config: core.Config, data: Encoded, before: Classifier | None
 ) -> tuple[dict[str, Rows], int]:
-    """The rows that do not start afresh, and how many codes have been handed out with them.
-
-    A category that has no code gets the next one.
-    """
+    """The rows that do not start afresh, and how many codes have been handed out with them."""
     if before:
-        rows, used = {name: Rows(table) for name, table in before.tables.items()}, before.codes_used
-    else:
-        rows = given_rows(data, config)
-        used = len(data.stage.settings.tables["output"]) if "output" in rows else 0
-    if _learns_codes(config):
+        return {name: Rows(table) for name, table in before.tables.items()}, before.codes_used
+    given = data.stage.settings.tables
+    if given and given.featured and _any_width(config):
+        first = np.asarray(given.get("output", given.get("word")))
+        if first.ndim == 2:
+            config = replace(config, dim=min(config.dim, first.shape[1]))
+    rows = given_rows(data, config)
+    return rows, len(given["output"]) if "output" in rows else 0
+
+
+def _any_width(config: core.Config) -> bool:
+    """Whether more columns of zeros would change no score, as in a weighted sum of rows."""
+    layer = config.output_layer
+    return bool(builtin_names(config)[0]) and not layer.tables and not layer.dense
+
+
+def _narrowed(config: core.Config, data: Encoded, rows: dict[str, Rows], used: int) -> core.Config:
+    """A weighted sum of rows needs only an axis for each category, which saves time and space."""
+    if not _any_width(config):
+        return config
+    used += data.sizes.categories - (len(rows["output"].values) if "output" in rows else 0)
+    known = max((part.values.shape[1] for part in rows.values()), default=0)
+    return replace(config, dim=max(min(config.dim, used + -used % 16), known))
+
+
+def _with_codes(
+    config: core.Config, data: Encoded, rows: dict[str, Rows], used: int
+) -> tuple[dict[str, Rows], int]:
+    """A category that has no code gets the next one."""
+    if learns_codes(config):
         return rows, 0
     count, width = core.table_shapes(config, data.sizes)["output"]
     values, ids = rows.get("output", Rows(np.zeros((0, width))))
@@ -144,12 +158,6 @@ def _starting_rows(
         key = jax.random.key(data.stage.settings.seed)
         codes[new] = np.asarray(_category_codes(key, used + len(new), width))[used:]
     return rows | {"output": Rows(codes)}, used + len(new)
-
-
-def _learns_codes(config: core.Config) -> bool:
-    """`output` holds fixed codes, unless the model or the loss declares it."""
-    declared = (*config.architecture.tables, *config.output_layer.tables)
-    return any(table.name == "output" for table in declared)
 
 
 def _with_rehearsal(
@@ -189,7 +197,7 @@ def _fit(
         store=Shards(),
     )
     sums = {"word": before.accumulators} if before else {}
-    frozen = () if _learns_codes(config) else ("output",)
+    frozen = () if learns_codes(config) else ("output",)
     return fit(
         start_state(config, data.sizes, optimizer, stage, rows, sums, frozen),
         *(stage, number, batches, data.noise, optimizer),

@@ -20,6 +20,12 @@ def classifies(config: core.Config | None) -> bool:
     return config is not None and config.architecture.predicts == "categories"
 
 
+def learns_codes(config: core.Config) -> bool:
+    """A classifier's `output` holds fixed codes, unless the model or the loss declares it."""
+    declared = (*config.architecture.tables, *config.output_layer.tables)
+    return any(table.name == "output" for table in declared)
+
+
 def _config(recipe: Custom, settings: Settings) -> core.Config:
     config = recipe_config(
         recipe,

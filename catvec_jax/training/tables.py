@@ -112,7 +112,7 @@ def matched(tables: Tables, data: Encoded, config: core.Config) -> dict[str, Row
         if not np.isfinite(values).all():
             raise CatvecError(f"The table {name!r} holds NaN or infinity. Give it numbers only.")
         rows[name] = Rows(values)
-        if by_key:
+        if by_key and keys != wanted[name]:  # two rows may have one id and one text
             index = {key: row for row, key in enumerate(keys or ())}
             source = np.array([index.get(key, -1) for key in wanted[name]], int)
             rows[name] = Rows(values[source[source >= 0]], np.flatnonzero(source >= 0))

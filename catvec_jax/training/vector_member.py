@@ -71,7 +71,7 @@ def _trained_vectors(
     def summed(rows: Int[np.ndarray, " rows"]) -> Float[np.ndarray, "rows dim"]:
         """Entity plus category, as the thesis stores them. NumPy spares a compilation."""
         own = tables["entity"].take(data.entity[rows], axis=0)
-        if "category" not in tables:
+        if "category" not in (config.architecture.own or ()):
             return own
         named, table = data.categories.take(rows), tables["category"]
         mean = named.matrix(len(table), 1 / named.lengths[named.rows]) @ table

@@ -28,6 +28,12 @@ def needs_tree(config: core.Config) -> bool:
     return "tree" in (config.output_layer.needs or ())
 
 
+def uses_sgd(settings: Settings) -> bool:
+    """Whether any table has `sgd`, whose default rate holds only for small steps."""
+    choice = settings.optimizer
+    return "sgd" in (choice.values() if isinstance(choice, dict) else [choice])
+
+
 def rates(config: core.Config, epochs: int) -> dict[str, float]:
     """Each optimiser's default. Without windows, a long run fits noise at a short run's rate."""
     family = "windows" if config.architecture.windows else "bag"
@@ -45,7 +51,7 @@ def batch_size(config: core.Config, stage: Stage, tokens: int) -> int:
     Plain SGD adds up the gradients of a repeated word unscaled, so it needs small steps.
     """
     most = 512 if needs_tree(config) else 1024 if config.architecture.windows else 1600
-    if stage.settings.optimizer == "sgd":
+    if uses_sgd(stage.settings):
         most = 128
     elif not devices.on_cpu():
         most = max(most, min(2**17, 2 ** int(np.log2(tokens)) // 64))
@@ -54,7 +60,7 @@ def batch_size(config: core.Config, stage: Stage, tokens: int) -> int:
 
 def widest_strip(config: core.Config, stage: Stage) -> int:
     """An entity row takes one step for each of its strips, so narrow strips give it more steps."""
-    if stage.settings.optimizer == "sgd":
+    if uses_sgd(stage.settings):
         return 8
     if not _entity_only(config) or needs_tree(config):
         return 64
@@ -82,7 +88,7 @@ def with_sampling(config: core.Config, stage: Stage, slots: int) -> core.Config:
     """With the negatives and the dense tree nodes that suit steps of so many slots."""
     model, long = config.architecture, _has_long_texts(stage)
     # Each run of `span` slots shares `draws` negatives.
-    if stage.settings.optimizer == "sgd":
+    if uses_sgd(stage.settings):
         span, draws = 32, 16
     elif not model.windows and long and not stage.beside_classifier:
         # A long text's merged words give each draw more weight, and share the cost of more draws.

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from catvec_jax import core
+from catvec_jax.errors import CatvecError
 from catvec_jax.members.design import builtin_names, row_kinds
 from catvec_jax.members.vectors import VectorModel
 from catvec_jax.text.spill import Shards
@@ -33,6 +34,7 @@ def train_vectors(
     Only a known entity's row goes on learning.
     """
     settings, name = stage.settings, stage.settings.recipes[number].name
+    config = before.design.continued(config) if before else config
     data = encode_words(
         stage, before, vector_plan.needs_tree(config), not all(builtin_names(config))
     )
@@ -57,14 +59,15 @@ def train_vectors(
         f"{name}'s {what} at {settings.dim} dimensions",
     )
 
+    sgd = vector_plan.uses_sgd(settings)
     batches = core.batches(
         roomy,
         config,
         epochs,
         seed=settings.seed,
         size=slots,
-        cooldown=None if settings.departs or settings.optimizer == "sgd" else 0,
-        merge=settings.optimizer != "sgd",  # a merged word would make SGD's step too long
+        cooldown=None if settings.departs or sgd else 0,
+        merge=not sgd,  # a merged word would make SGD's step too long
         widest=vector_plan.widest_strip(config, stage),
         lanes=count,
         store=Shards(),
@@ -89,6 +92,10 @@ def _starting_rows(
         if data.pretrained is None:
             return rows, {}
         table = "word" if "word" in kinds else "output"
+        if table in rows:
+            raise CatvecError(
+                f"Both `tables` and `word_vectors` would start the table {table!r}. Give one."
+            )
         frozen = {table: len(data.pretrained) * settings.freeze_words}
         return rows | {table: Rows(data.pretrained)}, frozen
     trained = np.append(data.stage.sizes_before > 0, False)
