@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,11 @@ def batches(
         lanes: Deal the entities to this many lanes, each with an entity table of its own.
         store: A list for the cut shards, which may keep them on disk.
     """
+    if not isinstance(data, Dataset):
+        raise ValueError(f"data is a {type(data).__name__}. Give the result of catvec_jax.encode.")
+    for name, value, least in (("epochs", epochs, 1), ("size", size, 1), ("cooldown", cooldown, 0)):
+        if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+            raise ValueError(f"{name} is {value!r}. Give a whole number from {least}.")
     if data.featured != (config.architecture.predicts == "categories"):
         raise ValueError(
             f"The model predicts {config.architecture.predicts}, and the data holds "

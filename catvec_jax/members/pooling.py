@@ -16,6 +16,7 @@ from catvec_jax.core.blocks import stack
 from catvec_jax.core.ragged import batches_of, round_up
 from catvec_jax.core.step import read
 from catvec_jax.core.strips import cut_bags, strip_counts
+from catvec_jax.errors import CatvecError
 from catvec_jax.members.forks import require_jax
 
 WIDTH, STRIPS, TEXTS = 8, 1024, 64
@@ -42,6 +43,14 @@ class OwnPooling:
         return np.where(counts[:, None] > 0, hidden, 0)
 
 
+def require_vector_for_each_text(config: core.Config) -> None:
+    """Run the model on shapes alone, with more strips than texts."""
+    shapes = core.table_shapes(config, core.Sizes(1))
+    params = {name: jax.ShapeDtypeStruct(shape, jnp.float32) for name, shape in shapes.items()}
+    ids = np.zeros((STRIPS, WIDTH), np.int32)
+    _hidden.eval_shape(params, ids, ids.astype(np.float32), ids[:, 0], config)
+
+
 @partial(jax.jit, static_argnames="config")
 def _hidden(
     params: core.Params, ids: Array, values: Array, text: Array, config: core.Config
@@ -51,4 +60,10 @@ def _hidden(
         ids, values, text, unknown, jnp.ones(TEXTS), jnp.zeros_like(ids), ancestors=unknown
     )
     hidden = core.forward(partial(read, params), batch, config).hidden
-    return hidden.reshape(TEXTS, -1, hidden.shape[-1]).mean(1)
+    if len(hidden) != TEXTS:
+        raise CatvecError(
+            f"The classifier's model gives {len(hidden):,} groups of hidden vectors for {TEXTS} "
+            f"texts in {len(ids):,} strips. Give one for each text, as with "
+            "jax.ops.segment_sum(strips, batch.entity, len(batch.categories))."
+        )
+    return hidden.mean(1)

@@ -15,16 +15,31 @@ from catvec_jax.inference.trained import Trained
 from catvec_jax.members.design import builtin_names
 from catvec_jax.settings import Custom
 from catvec_jax.training import vector_plan
+from catvec_jax.training.checks import check_members
 from catvec_jax.training.classifier import PLAIN_EPOCHS, classifier_member
 from catvec_jax.training.control import Control
 from catvec_jax.training.encoding import Encoded, encode_features, encode_words
-from catvec_jax.training.start import check_members, prepare, summarised
+from catvec_jax.training.start import prepare, summarised
 from catvec_jax.training.tables import Tables, matched, named
 from catvec_jax.training.vector_member import vector_members
+
+ELSEWHERE = {
+    **dict.fromkeys(
+        ("model", "dim", "pooling", "window", "shrink_windows", "negatives", "shared_negatives"),
+        "Your core.Config decides that.",
+    ),
+    **dict.fromkeys(
+        ("tables", "word_vectors", "freeze_words"), "Your loop makes its own first state."
+    ),
+}
+"""The options of `train` that would do nothing in `encode`."""
 
 
 def encode(data: Any, options: dict[str, Any], features: bool) -> Encoded:
     """See `catvec_jax.encode`."""
+    for name in options:
+        if name in ELSEWHERE:
+            raise CatvecError(f"encode does not take `{name}`. {ELSEWHERE[name]}")
     stage = prepare(data, options | {"model": "classifier" if features else "ev-dbow"}, Control())
     encoded = encode_features(stage, None) if features else encode_words(stage, None)
     return replace(encoded, shards=list(encoded.shards))
@@ -34,6 +49,15 @@ def from_tables(
     given: Mapping[str, Any], data: Encoded, config: core.Config, name: str | None
 ) -> Trained:
     """See `Model.from_tables`."""
+    for value, kind, wanted in (
+        (given, Mapping, "a dict such as state.params"),
+        (data, Encoded, "the result of encode"),
+        (config, core.Config, "a core.Config"),
+    ):
+        if not isinstance(value, kind):
+            raise CatvecError(
+                f"from_tables(tables, data, config) needs {wanted}, not a {type(value).__name__}."
+            )
     began, (model, output) = time.perf_counter(), builtin_names(config)
     if data.featured != (config.architecture.predicts == "categories"):
         raise CatvecError(
@@ -44,7 +68,8 @@ def from_tables(
         name = model if data.featured else f"{model}-{output}"
     recipe = Custom(name or "custom", config.model, config.output)
     fields: Any = {one: getattr(config, one) for one in ("dim", "pooling", "window", "negatives")}
-    settings = replace(data.stage.settings, model=recipe, shrink_windows=config.shrink, **fields)
+    fields |= {"shrink_windows": config.shrink, "shared_negatives": config.shared is not None}
+    settings = replace(data.stage.settings, model=recipe, **fields)
     empty = replace(data.stage.model, options=settings.saved())
     stage = replace(data.stage, settings=settings, model=empty, encodings=(False,))
     check_members(settings)

@@ -7,13 +7,15 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from catvec_jax import core
 from catvec_jax.errors import CatvecError, not_one_of
 from catvec_jax.files.columns import Columns, split_options
 from catvec_jax.files.records import Records, read_records
 from catvec_jax.files.word_vectors import WordVectors
 from catvec_jax.inference.trained import Summary, Trained
-from catvec_jax.members.design import row_kinds
+from catvec_jax.members.design import builtin_names, row_kinds
 from catvec_jax.settings import Outside, Settings
 from catvec_jax.text.categories import Categories
 from catvec_jax.text.corpus import Corpus
@@ -21,6 +23,7 @@ from catvec_jax.text.correspondence import lang_key, read_links
 from catvec_jax.text.ingest import read_corpus
 from catvec_jax.text.reader import Reader
 from catvec_jax.training import checkpoint
+from catvec_jax.training.checks import check_members, check_weights
 from catvec_jax.training.configs import classifies, member_configs
 from catvec_jax.training.control import Control
 from catvec_jax.training.encoding import encode_features, encode_words
@@ -61,30 +64,19 @@ def prepare(data: Any, options: dict[str, Any], control: Control) -> Stage:
         optimizer=None if isinstance(settings.optimizer, str) else settings.optimizer,
     )
     run = _with_named_tables(Stage(corpus, settings, control, model))
-    return replace(run, identity=checkpoint.identity(corpus, model, settings))
+    if np.ptp(run.importance()):
+        check_weights(settings)
+    identity = checkpoint.identity(corpus, model, settings)
+    return replace(run, identity=identity + _own_functions(settings, control))
 
 
-def check_members(settings: Settings) -> None:
-    """Refuse, before any training, a member that could not place a new text."""
-    tables: dict[str, str] = {}
-    for recipe, config in zip(settings.recipes, member_configs(settings), strict=True):
-        if config is None:
-            continue
-        tables |= row_kinds(config)
-        model = config.architecture
-        if classifies(config) and (needs_tree(config) or model.own):
-            raise CatvecError(
-                f"{recipe.name} predicts categories, so its model cannot read their rows or an "
-                "entity's, and its loss cannot use the Huffman tree. Read `word`, score `output`."
-            )
-        if not classifies(config) and not model.own and "word" not in (model.inputs or ()):
-            raise CatvecError(
-                f"{recipe.name} reads neither `word` nor a table by entity, category or node, so "
-                "it could give a new text no vector. Read one of those."
-            )
-    for name in settings.optimizer if isinstance(settings.optimizer, dict) else ():
-        if name not in tables:
-            raise not_one_of("table in `optimizer`", name, tables)
+def _own_functions(settings: Settings, control: Control) -> str:
+    """Keeps a run from resuming the checkpoint of another function with the same name."""
+    if control.checkpoints is None:
+        return ""
+    configs = filter(None, member_configs(settings))
+    own = (config for config in configs if not all(builtin_names(config)))
+    return "".join(f" {number:z.3f}" for config in own for number in core.fingerprint(config))
 
 
 def _needs_categories(config: core.Config) -> bool:

@@ -157,3 +157,48 @@ def test_the_thesis_preset_is_the_cores_plain_method(catvec, new_file, tmp_path)
     assert catvec_jax.load(tmp_path / "m").options == model.options | {"epochs": 2}
     fitted = CatvecClassifier(preset="thesis", dim=16, epochs=10).fit(TEXTS, LABELS)
     assert fitted.model_.options == model.options
+
+
+def test_a_classifiers_narrow_tables_are_widened_for_more_categories(model):
+    tables, options = model.tables("classifier"), {"model": "classifier", "epochs": 1}
+    wider = catvec_jax.train(*planted(320, range(20)), tables=tables, dim=32, **options)
+    codes = wider.tables()["output"]
+    np.testing.assert_array_equal(codes @ codes.T, np.eye(20))
+    with pytest.raises(CatvecError, match="Give the `dim`"):
+        catvec_jax.train(TEXTS, LABELS, tables=tables, dim=8, **options)
+    with pytest.raises(CatvecError, match="'words'"):
+        catvec_jax.train(TEXTS, LABELS, tables={"words": tables["word"]}, **options)
+
+
+def test_an_update_keeps_the_settings_of_ones_own_config():
+    data = catvec_jax.encode(TEXTS, LABELS, features=True, epochs=1)
+    config = core.Config("classifier", "softmax", dim=16, margin=2.0)
+    model = Model.from_tables(core.init(jax.random.key(0), config, data.sizes), data, config)
+    assert model.update(NEW, TRUTH).members[0].design == model.members[0].design
+
+
+def test_rows_with_one_id_and_one_text_keep_their_own_vectors():
+    data, config = catvec_jax.encode(TEXTS * 2, LABELS * 2, ids=TEXTS * 2), core.Config(dim=16)
+    shapes, rng = core.table_shapes(config, data.sizes), np.random.default_rng(0)
+    params = {name: rng.normal(size=shape) for name, shape in shapes.items()}
+    tables = Model.from_tables(params, data, config).tables()
+    np.testing.assert_allclose(tables["entity"], params["entity"], atol=3e-3)
+
+
+def test_mistakes_in_ones_own_loop_are_named(vectors):
+    data, config = catvec_jax.encode(TEXTS, LABELS), core.Config(dim=16)
+    words = catvec_jax.WordVectors(topic(0), np.ones((12, 16), np.float32))
+    for call, message in [
+        (partial(catvec_jax.encode, TEXTS, LABELS, dim=64), "`dim`. Your core.Config"),
+        (partial(catvec_jax.encode, TEXTS, LABELS, word_vectors=words), "`word_vectors`"),
+        (partial(Model.from_tables, vectors.tables(), config, data), "result of encode"),
+        (partial(core.batches, TEXTS, config), "result of catvec_jax.encode"),
+        (partial(core.batches, data, config, 0), "epochs is 0"),
+        (partial(core.batches, data, config, cooldown=-1), "cooldown is -1"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
+    with pytest.raises(CatvecError, match="Both `tables` and `word_vectors`"):
+        catvec_jax.train(
+            TEXTS, LABELS, model="cv-dbow", tables=vectors.tables(), word_vectors=words
+        )

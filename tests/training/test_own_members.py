@@ -12,7 +12,7 @@ from core.own import ANCESTORS, ATTENTION, wrapped
 from planted_data import label, planted
 
 import catvec_jax
-from catvec_jax import CatvecError, Custom, core
+from catvec_jax import CatvecError, Control, Custom, core
 
 TEXTS, LABELS = planted()
 NEW, TRUTH = planted(80, seed=1)
@@ -160,6 +160,15 @@ def test_each_table_can_have_its_own_optimiser():
         catvec_jax.train(TEXTS, LABELS, optimizer={"catgory": optax.sgd(0.1)})
 
 
+def test_sgd_for_each_table_is_sgd_for_all():
+    rules = dict.fromkeys(("entity", "category", "output"), "sgd")
+    each, whole = (
+        catvec_jax.train(TEXTS, LABELS, model="cv-dbow", optimizer=one, epochs=1, **QUICK)
+        for one in (rules, "sgd")
+    )
+    np.testing.assert_array_equal(each.embed(NEW), whole.embed(NEW))
+
+
 def test_a_model_that_has_predicted_can_be_pickled():
     model = catvec_jax.train(TEXTS, LABELS, model=Custom("x", PICKLED), **QUICK)
     expected = model.embed(NEW)
@@ -177,3 +186,80 @@ def test_a_member_that_could_place_no_text_is_refused_before_training():
         catvec_jax.train(TEXTS, LABELS, model=Custom("x", "classifier", "hs"))
     with pytest.raises(CatvecError, match="has a category"):
         catvec_jax.train(TEXTS, model=Custom("x", ANCESTORS))
+
+
+def changed(name, **changes):
+    """A built-in model with functions of its task in place of some of the task's fields."""
+
+    def model(take, batch, config):
+        task = core.MODELS[name](take, batch, config)
+        return task._replace(**{key: how(task, take, batch) for key, how in changes.items()})
+
+    return model
+
+
+def test_a_users_word_model_gives_a_text_the_sum_of_its_words():
+    own = Custom("x", changed("skipgram", hidden=lambda task, *_: 2 * task.hidden))
+    model = catvec_jax.train(TEXTS, LABELS, model=own, **QUICK)
+    assert model.evaluate(NEW, TRUTH).accuracy >= 0.95
+
+
+def test_rows_that_only_the_loss_reads_are_no_part_of_an_items_vector():
+    def loss(take, task, batch, config):
+        return core.OUTPUTS["neg"](take, task, batch, config) + 0 * take("category", 0).sum()
+
+    far = core.Table("category", "categories", init=jax.nn.initializers.normal(100))
+    own = Custom("x", "ev-dbow", core.Output(loss, tables=[far]))
+    model = catvec_jax.train(TEXTS, LABELS, model=own, **QUICK)
+    assert model.evaluate(NEW, TRUTH).accuracy >= 0.9
+
+
+def by_strip(take, batch, config):
+    targets = batch.categories[batch.entity]
+    hidden = take("word", batch.words).sum(1, keepdims=True)
+    return core.Task(hidden, targets, 1.0 * (targets != core.PAD)[:, None])
+
+
+def with_table(name, model):
+    def hidden(task, take, batch):
+        return task.hidden + take(name, batch.entity % 4).sum()
+
+    return core.Architecture(changed(model, hidden=hidden), tables=[core.Table(name, 4)])
+
+
+UNWEIGHTED = changed("cv-dbow", weights=lambda task, take, batch: batch.weights[:, None])
+
+
+@pytest.mark.parametrize(
+    ("functions", "options", "message"),
+    [
+        ([lambda *given: tuple(core.MODELS["cv-dbow"](*given))], {}, "Return a core.Task"),
+        ([changed("cv-dbow", weights=lambda task, *_: task.weights[:, 0])], {}, r"\(4, 6\)'\)"),
+        (["cv-dbow", lambda take, task, *_: task.weights], {}, "Return one number"),
+        (["classifier", lambda take, task, *_: task.hidden.sum()], {}, "never takes `output`"),
+        ([by_strip], {}, "one for each text"),
+        ([with_table("offsets", "cv-dbow")], {}, "declares 'offsets'"),
+        ([with_table("bucket", "cv-dm")], {}, "'bucket' by entity"),
+        ([UNWEIGHTED], {"weights": [1, 2] * 160}, "batch.importance"),
+        (["classifier"], {"optimizer": {"output": "adam"}}, "no learning table"),
+        (["cv-dbow"], {"optimizer": {"entity": optax.adam}}, "optax transformation"),
+    ],
+)
+def test_what_would_train_or_answer_wrongly_is_refused(functions, options, message):
+    with pytest.raises(CatvecError, match=message):
+        catvec_jax.train(TEXTS, LABELS, model=Custom("x", *functions), **QUICK, **options)
+
+
+def test_another_function_cannot_resume_a_checkpoint(tmp_path):
+    def train(factor, stop=False):
+        control = Control(checkpoints=tmp_path, resume=True)
+        if stop:
+            control = replace(control, on_epoch=lambda epoch: control.stop.set())
+        own = Custom("x", "cv-dbow", scaled(core.OUTPUTS["neg"], factor))
+        return catvec_jax.train(TEXTS, LABELS, model=own, control=control, **QUICK)
+
+    with pytest.raises(KeyboardInterrupt):
+        train(0.5, stop=True)
+    with pytest.raises(CatvecError, match="other data or settings"):
+        train(0.51)
+    assert train(0.5).evaluate(NEW, TRUTH).accuracy >= 0.95
