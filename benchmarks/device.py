@@ -21,7 +21,7 @@ def run(data: Path) -> list[Result]:
     for batch in BATCHES:
         model, ends = prepared.train(model="cv-dbow-neg", batch_size=batch, epochs=EPOCHS)
         words = model.members[0].vocabulary.counts.sum() * (EPOCHS - 1) / (ends[-1] - ends[0])
-        groups = max(batch // 1600, 1)
+        groups = max(batch // 400, 1)
         strips = batch // 10 // groups * groups
         seconds = step_seconds(100_000, strips, 10, (groups, 32), max(2**20 // batch, 8))
         # At the least, a step reads and writes each word's row and each strip's two own rows.
