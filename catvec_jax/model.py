@@ -219,6 +219,10 @@ def join(
 
 
 def _calibrated(model: Trained, data: Any, categories: Any, reading: dict[str, Any]) -> Model:
+    if data is None and (given := [*reading, *["categories"] * (categories is not None)]):
+        raise CatvecError(
+            f"`{given[0]}` is for reading the rows to `calibrate` on. Give those too."
+        )
     if data is not None:
         model = joining.calibrated(model, model.read(data, True, categories=categories, **reading))
     return Model(**model.fields())

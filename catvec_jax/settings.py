@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from pathlib import Path
@@ -152,7 +152,9 @@ class Settings:
 
     @property
     def recipes(self) -> list[Custom | Outside]:
-        given = [self.model] if isinstance(self.model, str | Custom | Outside) else self.model
+        given = self.model
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            given = [given]
         return [one if isinstance(one, Custom | Outside) else _named(one) for one in given]
 
     def saved(self) -> dict[str, Any]:
@@ -181,7 +183,9 @@ def _checked(
     return int(value) if whole else float(value) if number else value
 
 
-def _named(given: str) -> Custom:
+def _named(given: Any) -> Custom:
+    if not isinstance(given, str):
+        raise CatvecError(f"model is {given!r}. Give a name, or Custom(name, model=, output=).")
     name = str(given).strip().lower()
     name += "-neg" if name in ARCHITECTURES else ""
     if name not in MODEL_NAMES:

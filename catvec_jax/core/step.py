@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from catvec_jax.core.config import Config, forward
 from catvec_jax.core.loops import repeat, when
@@ -61,26 +61,29 @@ def init_state(params: Params, optimizer: Optimizers, frozen: tuple[str, ...] = 
 def make_step(
     config: Config,
     optimizer: Optimizers,
-    frozen_rows: Mapping[str, int | Int[ArrayLike, ""]] | None = None,
+    frozen_rows: Mapping[str, int | Int[ArrayLike, ""] | Bool[ArrayLike, " _rows"]] | None = None,
 ) -> Step:
     """Build `step(state, batch, scale=1.0) -> (state, info)`, where `scale` multiplies the rate.
 
-    Its cost follows the batch, not the tables. `frozen_rows` holds a table's first rows still.
+    Its cost follows the batch, not the tables. `frozen_rows` holds some of a table's rows still:
+    the first so many, or those that a mask marks.
     """
 
     def descend(config: Config, state: State, batch: Batch, scale: Any) -> tuple[State, Info]:
         lookups, info = _gradients(state.params, batch, config)
         params, states = dict(state.params), dict(state.optimizer)
         for name, rule in _by_table(optimizer, params, states).items():
-            first = (frozen_rows or {}).get(name, 0)
+            still = (frozen_rows or {}).get(name, 0)
             own = [(ids, grad) for table, ids, grad in lookups if table == name]
             if own and own[0][0] is None:
                 total = reduce(jnp.add, (grad for _, grad in own))
-                after = update_whole(rule, params[name], states[name], total, scale, first)
+                after = update_whole(rule, params[name], states[name], total, scale, still)
             else:
                 rows = [
                     (
-                        jnp.where(ids < first, PAD, ids).ravel(),
+                        jnp.where(
+                            gather(still, ids) if jnp.ndim(still) else ids < still, PAD, ids
+                        ).ravel(),
                         grad.reshape(ids.size, grad.shape[-1]),
                     )
                     for ids, grad in own

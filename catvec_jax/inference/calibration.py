@@ -95,7 +95,7 @@ class Calibration:
     reach: float = 1.0
     """How often the truth is ranked at all, when it is not first."""
     familiar: float = 0.0
-    """All but 2 % of held-out rows had this `likeness`. Below it, every chance falls towards 0."""
+    """All but 3 % of held-out rows had this `likeness`. Below it, every chance falls towards 0."""
     held_out: HeldOut | None = None
     by_familiarity: bool = True
     """False where the held-out rows come from format 1, which did not record it."""
@@ -127,7 +127,7 @@ class Calibration:
             others,
             threshold,
             float((wrong.any(1).sum() + 1) / (len(wrong) + 1)),
-            float(np.quantile(likeness(ranking, recorded), 0.02)),
+            float(np.quantile(likeness(ranking, recorded), 0.03 if recorded else 0.02)),
             held_out,
             recorded,
         )
@@ -157,7 +157,7 @@ class Calibration:
         chances = np.minimum.accumulate(np.hstack([first, rest]), axis=1)
         if self.familiar > 0:
             alike = likeness(ranking, self.by_familiarity) / self.familiar
-            chances *= np.clip(alike, 0.01, 1)[:, None]
+            chances *= np.clip(alike ** (3 if self.by_familiarity else 1), 0.01, 1)[:, None]
         return chances * (ranking.scores > ABSENT / 2) * ranking.known[:, None]
 
     def thresholds(

@@ -1,5 +1,6 @@
 """A model as JSON and arrays. See docs/model-format.md."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
@@ -23,6 +24,8 @@ from catvec_jax.text.categories import Categories
 from catvec_jax.text.features import Features
 from catvec_jax.text.reader import Reader
 from catvec_jax.text.vocabulary import Vocabulary
+
+log = logging.getLogger(__name__)
 
 VERSION = 2
 _TYPES: dict[str, type] = {
@@ -70,6 +73,8 @@ def unpack(
 
 def _with_functions(model: Trained, given: dict[str, Custom | Outside]) -> Trained:
     members, encoders = list(model.members), {}
+    for name in given.keys() - (names := [member.name for member in members]):
+        log.warning("No member is called %r, so it is not used. The members are %s.", name, names)
     for number, member in enumerate(members):
         recipe = given.get(member.name)
         if isinstance(member, VectorModel | Classifier) and isinstance(recipe, Custom):

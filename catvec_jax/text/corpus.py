@@ -101,9 +101,7 @@ class Corpus:
             return group_rows(self.bands, self.entities)
         first = np.append(self.categories.values + 1, 0)[self.categories.offsets[:-1]]
         category = first * (self.categories.lengths > 0)
-        return split_product_lines(
-            group_rows(self.bands, None), self.hashes, category, self.entities
-        )
+        return split_product_lines(self.bands, self.hashes, category, self.entities)
 
     def word_counts(self) -> WordCounts:
         """Of the rows that this corpus has."""

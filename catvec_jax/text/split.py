@@ -3,15 +3,16 @@
 import zlib
 
 import numpy as np
-from jaxtyping import Float, Int, UInt32
+from jaxtyping import Float, Int, UInt32, UInt64
 from scipy import sparse
 
 from catvec_jax.text.tokenizer import LANG_MARK, Tokens
 
 BANDS, HASHES = 2, 4
 """A MinHash signature has this many bands, of this many hashes each."""
-LINE, LINE_SHARE = 5, 0.2
-"""Near-duplicates are a product line if they are this many, or this share of their category."""
+LINE, LINE_PURITY, LINE_SHARE = 5, 0.9, 0.2
+"""Near-duplicates are a product line if they are five or more and nine in ten have one category,
+or if they are a fifth of their category. Quoted posts and boilerplate span categories."""
 
 
 def signatures(tokens: Tokens) -> UInt32[np.ndarray, "texts bands"]:
@@ -54,12 +55,12 @@ def group_rows(
     own = [] if entities is None else [entities]
     groups = _components([*bands.T, *own])
     if 2 * np.bincount(groups).max() > len(groups):
-        groups = _components([bands[:, 0].astype(np.uint64) << 32 | bands[:, -1], *own])
+        groups = _components([_all_bands(bands), *own])
     return groups
 
 
 def split_product_lines(
-    groups: Int[np.ndarray, " rows"],
+    bands: UInt32[np.ndarray, "rows bands"],
     hashes: UInt32[np.ndarray, " rows"],
     category: Int[np.ndarray, " rows"],
     entities: Int[np.ndarray, " rows"] | None,
@@ -69,11 +70,12 @@ def split_product_lines(
     New rows are mostly more sizes of the lines that a shop has, so a model must not be judged
     without them. Equal texts stay together, unless they are most of their category.
     """
-    rows = np.arange(len(groups))
-    texts = _first_rows(hashes)
-    variants = np.bincount(groups[texts == rows], minlength=len(rows))[groups]
-    line = (variants >= LINE) | (_share_of_category(groups, category) >= LINE_SHARE)
-    texts = np.where(_share_of_category(texts, category) > 0.5, rows, texts)
+    rows, groups, texts = np.arange(len(bands)), group_rows(bands, None), _first_rows(hashes)
+    line = _share_of(groups, category) >= LINE_SHARE
+    for alike in (groups, _first_rows(_all_bands(bands))):  # groups may chain several lines
+        variants = np.bincount(alike[texts == rows], minlength=len(rows))[alike]
+        line |= (variants >= LINE) & (_share_of(category, alike) >= LINE_PURITY)
+    texts = np.where(_share_of(texts, category) > 0.5, rows, texts)
     keys = np.where(line, len(rows) + texts, groups)
     return _components([keys] if entities is None else [keys, entities])
 
@@ -106,14 +108,18 @@ def _components(keys: list[np.ndarray]) -> Int[np.ndarray, " rows"]:
     return _first_rows(connected_components(sparse.coo_array(links, (len(rows),) * 2), False)[1])
 
 
+def _all_bands(bands: UInt32[np.ndarray, "rows bands"]) -> UInt64[np.ndarray, " rows"]:
+    return bands[:, 0].astype(np.uint64) << 32 | bands[:, -1]
+
+
 def _first_rows(keys: np.ndarray) -> Int[np.ndarray, " rows"]:
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
     return first[inverse]
 
 
-def _share_of_category(
-    groups: Int[np.ndarray, " rows"], category: Int[np.ndarray, " rows"]
+def _share_of(
+    groups: Int[np.ndarray, " rows"], wholes: Int[np.ndarray, " rows"]
 ) -> Float[np.ndarray, " rows"]:
-    """How much of its category each row's group holds."""
-    pair = _first_rows(groups.astype(np.int64) * (category.max() + 1) + category)
-    return np.bincount(pair)[pair] / np.bincount(category)[category]
+    """How much of each row's whole, such as its category, is in the row's group."""
+    pair = _first_rows(groups.astype(np.int64) * (wholes.max() + 1) + wholes)
+    return np.bincount(pair)[pair] / np.bincount(wholes)[wholes]

@@ -32,13 +32,13 @@ def fit(
     batches: Batches,
     noise: core.Noise,
     optimizer: Optimizers,
-    frozen_rows: Mapping[str, int] | None = None,
+    frozen_rows: Mapping[str, Any] | None = None,
     validate: Callable[[core.State], float] | None = None,
 ) -> tuple[core.State, list[float]]:
     """Train the stage's member `number`, from `state` or from its checkpoint.
 
     Args:
-        frozen_rows: How many of a table's first rows do not learn.
+        frozen_rows: As for `core.make_step`.
         validate: Gives a loss on held-out rows. With it, training may stop early.
 
     Returns:
@@ -52,7 +52,7 @@ def fit(
     key = jax.random.key(seed)
     keys = [key, *(jax.random.fold_in(key, core.PAD - n) for n in range(1, feed.lanes))]
     noise = noise if stage.mesh else jax.device_put(noise)
-    frozen = {name: np.int32((frozen_rows or {}).get(name, 0)) for name in state.optimizer}
+    frozen = {name: np.asarray((frozen_rows or {}).get(name, 0)) for name in state.optimizer}
     running: list[core.Info] = []
 
     def collect(keep: int = 0) -> None:

@@ -19,11 +19,12 @@ from catvec_jax.settings import Custom, Outside, Settings
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.ingest import read_corpus
 from catvec_jax.training import checkpoint
+from catvec_jax.training.checks import check_members
 from catvec_jax.training.control import Control
 from catvec_jax.training.lookalikes import lookalikes
 from catvec_jax.training.replacing import find_replaced
 from catvec_jax.training.stage import Stage
-from catvec_jax.training.start import check_members, summarised
+from catvec_jax.training.start import summarised
 from catvec_jax.training.validation import update_validated
 
 

@@ -58,6 +58,8 @@ def vector_members(
         tables.clear()
     devices.release_memory()
     whiten = not before and not stage.beside_classifier and stage.settings.departs
+    # A bag of words gives its longest directions to the categories, if it has rows for them.
+    whiten &= bool(config.architecture.windows) or vector_plan.entity_only(config)
     variants = {
         encoded: space.with_items(member, stage.corpus, trained, encoded, whiten)
         for encoded in set(encodings)

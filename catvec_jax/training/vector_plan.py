@@ -37,7 +37,7 @@ def uses_sgd(settings: Settings) -> bool:
 def rates(config: core.Config, epochs: int) -> dict[str, float]:
     """Each optimiser's default. Without windows, a long run fits noise at a short run's rate."""
     family = "windows" if config.architecture.windows else "bag"
-    kind = "tree" if needs_tree(config) else "entity" if _entity_only(config) else ""
+    kind = "tree" if needs_tree(config) else "entity" if entity_only(config) else ""
     found = RATES.get(f"{family}, {kind}", RATES[family])
     if config.architecture.windows:
         return found
@@ -62,7 +62,7 @@ def widest_strip(config: core.Config, stage: Stage) -> int:
     """An entity row takes one step for each of its strips, so narrow strips give it more steps."""
     if uses_sgd(stage.settings):
         return 8
-    if not _entity_only(config) or needs_tree(config):
+    if not entity_only(config) or needs_tree(config):
         return 64
     return 24 if config.architecture.windows else 8 if _has_long_texts(stage) else 16
 
@@ -92,10 +92,10 @@ def with_sampling(config: core.Config, stage: Stage, slots: int) -> core.Config:
         span, draws = 32, 16
     elif not model.windows and long and not stage.beside_classifier:
         # A long text's merged words give each draw more weight, and share the cost of more draws.
-        span, draws = 400 if _entity_only(config) else 1600, 128
+        span, draws = 400 if entity_only(config) else 1600, 128
     elif not model.windows:
         span, draws = 400, 32
-    elif _entity_only(config):
+    elif entity_only(config):
         span, draws = 256, 32
     else:  # a category's row averages the noise of all its texts, so it needs fewer draws
         span, draws = (128, 8) if model.own else (256, 16)
@@ -121,7 +121,7 @@ def _has_long_texts(stage: Stage) -> bool:
     return bool(stage.corpus.lengths.mean() > 50)
 
 
-def _entity_only(config: core.Config) -> bool:
+def entity_only(config: core.Config) -> bool:
     """Whether a text's vector is one row, which only the text's own words train.
 
     Under negative sampling that row is the slowest to learn, and the noise of shared negatives

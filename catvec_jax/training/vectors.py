@@ -75,7 +75,7 @@ def train_vectors(
     state, losses = fit(
         start_state(config, roomy.sizes, optimizer, stage, rows),
         *(stage, number, batches, roomy.noise, optimizer),
-        frozen_rows=frozen,
+        frozen_rows=frozen | _trained_categories(roomy, config),
     )
     tables = host_tables(state)
     del state, batches
@@ -98,13 +98,18 @@ def _starting_rows(
             )
         frozen = {table: len(data.pretrained) * settings.freeze_words}
         return rows | {table: Rows(data.pretrained)}, frozen
-    trained = np.append(data.stage.sizes_before > 0, False)
-    known = {
-        "words": len(before.vocabulary),
-        "entities": 0,
-        "categories": int(trained.argmin()),
-        "nodes": len(before.design.nodes),
-    }
+    known = {"words": len(before.vocabulary), "entities": 0}
     frozen = {name: known.get(kind, core.PAD) for name, kind in kinds.items()}
     frozen["output"] -= bool(before.tree)  # a tree has one node fewer than it has words
     return {name: Rows(before.tables[name]) for name in kinds}, frozen
+
+
+def _trained_categories(data: Encoded, config: core.Config) -> dict[str, np.ndarray]:
+    """For each table of categories or nodes, a mask of the rows that old items have trained."""
+    trained, sizes = np.flatnonzero(data.stage.sizes_before), data.sizes
+    nodes = trained[:0] if data.ancestors is None else data.ancestors[trained]
+    masks = {
+        "categories": np.isin(np.arange(sizes.categories), trained),
+        "nodes": np.isin(np.arange(sizes.nodes), nodes),
+    }
+    return {name: masks[kind] for name, kind in row_kinds(config).items() if kind in masks}

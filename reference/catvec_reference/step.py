@@ -1,7 +1,7 @@
 """The loss, its gradients by the chain rule, and the training step."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -88,18 +88,19 @@ def init_state(params: Params, optimizer: Optimizers, frozen: tuple[str, ...] = 
 
 
 def make_step(
-    config: Config, optimizer: Optimizers, frozen_rows: Mapping[str, int] | None = None
+    config: Config, optimizer: Optimizers, frozen_rows: Mapping[str, Any] | None = None
 ) -> Step:
     """Build `step(state, batch, scale=1.0) -> (state, info)`, where `scale` multiplies the rate.
 
-    `frozen_rows` holds a table's first rows still.
+    `frozen_rows` holds still a table's first rows, or those that a mask marks.
     """
 
     def step(state: State, batch: Batch, scale: float = 1.0) -> tuple[State, Info]:
         grads = gradients(state.params, batch, config)
         params, slots = dict(state.params), {}
         for name in state.optimizer:
-            grads[name][: (frozen_rows or {}).get(name, 0)] = 0
+            still = (frozen_rows or {}).get(name, 0)
+            grads[name][still if np.ndim(still) else slice(still)] = 0
             params[name], slots[name] = update_rows(
                 _rule(optimizer, name),
                 params[name],

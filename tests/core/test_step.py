@@ -41,10 +41,12 @@ def test_untouched_rows_and_their_momentum_do_not_move():
             assert (old[:2] != new[:2]).any()
 
 
-def test_frozen_tables_and_rows():
+@pytest.mark.parametrize("masked", [False, True])
+def test_frozen_tables_and_rows(masked):
     config = make_config("cv-dbow", "sum", "neg-shared", dim=3)
     params, batch = fixed(config)
-    still, rule = {"output": 6}, reference.OPTIMIZERS["adam"](0.1)
+    still = {"output": np.arange(len(params["output"])) < 6 if masked else 6}
+    rule = reference.OPTIMIZERS["adam"](0.1)
     state, _ = stepped(
         to_core(config), core.OPTIMIZERS["adam"](0.1), params, batch, 3, ("category",), still
     )

@@ -263,3 +263,12 @@ def test_another_function_cannot_resume_a_checkpoint(tmp_path):
     with pytest.raises(CatvecError, match="other data or settings"):
         train(0.51)
     assert train(0.5).evaluate(NEW, TRUTH).accuracy >= 0.95
+
+
+def test_a_bare_function_and_a_stray_member_are_named(saved, caplog):
+    with pytest.raises(CatvecError, match="Custom"):
+        catvec_jax.train(TEXTS, LABELS, model=ANCESTORS)
+    model = catvec_jax.load(saved, [Custom("clasifier")])
+    assert "'clasifier'" in caplog.text
+    with pytest.raises(CatvecError, match="`categories` is for"):
+        catvec_jax.join([model, model], categories=LABELS)

@@ -66,3 +66,13 @@ def test_whitening_is_chosen_only_where_the_longest_directions_are_noise():
     assert accuracy(matrix) > accuracy(np.eye(24)) + 0.3
     means *= np.where(np.arange(24) < 8, 3, 0)
     assert _whitening(sample(means, 1.0), sample(means, 1.0)[:500], category) is None
+
+
+def test_refiling_a_whole_category_leaves_the_other_categories_still():
+    texts, labels = planted()
+    model = catvec_jax.train(texts, labels, ids=range(320), model="cv-dbow-neg", **QUICK)
+    rows = [*range(0, 320, 8), *range(5, 320, 8)][:60]  # all of the first, and some of a later one
+    updated = model.update([texts[i] for i in rows], [labels[i] for i in rows], ids=rows)
+    old, new = model.tables()["category"], updated.tables()["category"]
+    np.testing.assert_array_equal(new[1:], old[1:])
+    assert (new[0] != old[0]).any()
