@@ -12,6 +12,8 @@ from catvec_jax.training.stage import Stage
 
 LEAST = 2_000
 """Old rows that even the smallest update rehearses."""
+SHORT = 40
+"""A made-up row with no more features than this keeps them all."""
 
 
 class Rehearsal(NamedTuple):
@@ -42,7 +44,13 @@ def plan_rehearsal(
     old = rng.permutation(old)
     one_each = old[np.unique(named.values[named.offsets[old]], return_index=True)[1]]
     old = np.union1d(old[:count], one_each)  # or a category would lose to those that are like it
-    return Rehearsal(old, profiles.deal(named.take(old), features, rng), importance)
+    bags = profiles.deal(named.take(old), features, rng)
+    # A long made-up row is near its category's mean, and so easier than any real one. It would
+    # leave the border to the new categories, unless it loses some of its features.
+    kept = np.clip((SHORT / length) ** 0.5, 0.5, 1) ** strangers
+    bags.data *= rng.random(bags.nnz) < kept
+    bags.eliminate_zeros()
+    return Rehearsal(old, bags, importance)
 
 
 def even_sample(named: Ragged, most: float, rng: np.random.Generator) -> Bool[np.ndarray, " rows"]:
