@@ -7,11 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from core.own import ANCESTORS, ATTENTION
 from planted_data import planted
 
 import catvec_jax
-from catvec_jax import CatvecError
+from catvec_jax import CatvecError, Custom, core
 from catvec_jax.storage import folder as storage
+from catvec_jax.storage.format import VERSION
 
 TEXTS, LABELS = planted()
 RELEASED = Path(__file__).parents[1] / "released"
@@ -80,7 +82,7 @@ def test_damaged_files_are_refused_by_name(saved, pattern, damage, message):
         catvec_jax.load(saved)
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
 def test_every_released_format_opens_whole(version):
     """Never regenerate these files: they stand for models that users have."""
     model = catvec_jax.load(RELEASED / f"format-{version}")
@@ -92,6 +94,29 @@ def test_every_released_format_opens_whole(version):
     )
     np.testing.assert_allclose(model.embed(expected["texts"]), expected["vectors"], atol=0.01)
     assert model.update(["quite new words"], ["New"]).predict("new words")[0].category == "New"
+
+
+def doubled(take, batch, config):
+    task = core.MODELS["cv-dbow"](take, batch, config)
+    return task._replace(hidden=2 * task.hidden)
+
+
+def halved(take, task, batch, config):
+    return core.OUTPUTS["neg"](take, task, batch, config) / 2
+
+
+@pytest.mark.parametrize(
+    ("name", "members"),
+    [
+        ("format-1-own", [Custom("m", doubled, halved)]),
+        ("format-2-own", [Custom("attention", ATTENTION), Custom("ancestors", ANCESTORS)]),
+    ],
+)
+def test_a_released_model_takes_back_its_users_functions(name, members):
+    model = catvec_jax.load(RELEASED / name, members)
+    expected = json.loads((RELEASED / f"{name}.json").read_text(encoding="utf-8"))
+    assert [p.category for p in model.predict(expected["texts"])] == expected["categories"]
+    np.testing.assert_allclose(model.embed(expected["texts"]), expected["vectors"], atol=0.01)
 
 
 def test_a_released_checkpoint_resumes(tmp_path):
