@@ -78,7 +78,7 @@ class WordFeed:
         self._config, self._total, self._word_tiles = config, 0, np.zeros(0, int)
         if data.tree is not None and "tree" in (config.output_layer.needs or ()):
             tiles = path_tiles(np.asarray(data.tree.nodes), config.dense_nodes)
-            self._word_tiles = np.append(tiles, 0).astype(np.int32)
+            self._word_tiles = np.pad(np.asarray(tiles, np.int32), (0, 1))
         self._widths: list[int] = []
         for index, texts in data.shards:
             cutter = Cutter(texts, config, merge)

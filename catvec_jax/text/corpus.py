@@ -99,7 +99,7 @@ class Corpus:
         """A number for each row, shared by rows that must stay on one side of a split."""
         if self.as_released:
             return group_rows(self.bands, self.entities)
-        first = np.append(self.categories.values + 1, 0)[self.categories.offsets[:-1]]
+        first = np.pad(self.categories.values + 1, (0, 1))[self.categories.offsets[:-1]]
         category = first * (self.categories.lengths > 0)
         return split_product_lines(self.bands, self.hashes, category, self.entities)
 

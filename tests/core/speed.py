@@ -11,10 +11,11 @@ from jax._src import compiler
 QUICK = {
     "xla_backend_optimization_level": 0,
     "xla_llvm_disable_expensive_passes": True,
-    "xla_cpu_use_fusion_emitters": False,
     "xla_cpu_parallel_codegen_split_count": 1,
 }
 """These compile four times as fast as `jax_disable_most_optimizations` does alone."""
+if jax.__version__.startswith("0.10."):  # later releases have no such choice
+    QUICK["xla_cpu_use_fusion_emitters"] = False
 
 
 @contextmanager

@@ -47,10 +47,12 @@ def test_the_classifier_rehearses_every_old_category_from_its_profile(monkeypatc
     ((items, bags, _),) = plans
     category, member = model.items.categories.values[items], model.members[0]
     assert Counter(category.tolist()) == dict.fromkeys(range(8), 40)
+    kept = (40 / (member.profiles.shares.sum(dtype=float) / 8)) ** 0.5  # long rows are thinned
+    assert 0.5 < kept < 0.9
     for number in range(8):
         present = (bags[:, member.features.word_ids(topic(number))] > 0).sum(axis=1)
         real = np.mean([len(set(text.split()) & set(topic(number))) for text in TEXTS[number::8]])
-        assert present[category == number].mean() == pytest.approx(real, rel=0.1)
+        assert present[category == number].mean() == pytest.approx(real * kept, rel=0.1)
         assert not present[category != number].any()
 
     old = planted(50, [0], seed=4)
