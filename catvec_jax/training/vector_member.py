@@ -58,8 +58,10 @@ def vector_members(
         tables.clear()
     devices.release_memory()
     whiten = not before and not stage.beside_classifier and stage.settings.departs
-    # A bag of words gives its longest directions to the categories, if it has rows for them.
-    whiten &= bool(config.architecture.windows) or vector_plan.entity_only(config)
+    # Under an adaptive optimiser, a bag of words gives its longest directions to the categories,
+    # if it has rows for them. The trial on training texts would then choose whitening wrongly.
+    if not config.architecture.windows and not vector_plan.entity_only(config):
+        whiten &= stage.settings.optimizer == "sgd"
     variants = {
         encoded: space.with_items(member, stage.corpus, trained, encoded, whiten)
         for encoded in set(encodings)
