@@ -1,5 +1,6 @@
 """Settings for every test: strict shapes, repeatable examples and a cache of its own."""
 
+import gc
 import json
 import os
 import sys
@@ -17,6 +18,11 @@ from catvec_jax.cli.main import main
 # JAX reads this when it is imported, here and in the commands that tests start.
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every command compiles the package anew
+os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"  # pytest's stacks are deep
+# Workers inherit these. With a worker on each core, a library's own threads would only spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+gc.set_threshold(100_000)  # tracing makes many objects, and few of them are garbage
 # Compiling is most of the suite's time. tests/conform/test_real_sizes.py and the first command in
 # .ci/run check fully optimised code. XLA aborts on a flag that it does not know.
 if version("jaxlib").startswith("0.10."):
@@ -69,7 +75,7 @@ def cache_folder(tmp_path_factory):
 def room_to_compile():
     """A compiled program takes hundreds of memory maps, and Linux allows a process 65,530."""
     maps = Path("/proc/self/maps")
-    if "jax" in sys.modules and maps.exists() and maps.read_bytes().count(b"\n") > 25_000:
+    if "jax" in sys.modules and maps.exists() and maps.read_bytes().count(b"\n") > 40_000:
         sys.modules["jax"].clear_caches()
 
 

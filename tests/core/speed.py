@@ -1,6 +1,5 @@
 """Two savings: unoptimised machine code, and no repeated shape checks in the reference's loops."""
 
-import gc
 from contextlib import contextmanager
 from unittest import mock
 
@@ -31,17 +30,11 @@ def exact_and_quick():
         overrides = QUICK | (env_options_overrides or {})
         return plain(*arguments, env_options_overrides=overrides, **settings)
 
-    thresholds = gc.get_threshold()
-    gc.set_threshold(100_000)  # tracing makes many objects, and few of them are garbage
-    frames = jax.config.jax_traceback_in_locations_limit
-    jax.config.update("jax_traceback_in_locations_limit", 0)  # pytest's stacks are deep
     with (
         mock.patch.object(compiler, "get_compile_options", options),
         jax.default_matmul_precision("highest"),
     ):
         yield
-    gc.set_threshold(*thresholds)
-    jax.config.update("jax_traceback_in_locations_limit", frames)
 
 
 @contextmanager
