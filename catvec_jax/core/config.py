@@ -29,6 +29,11 @@ class Config(BaseConfig):
         layer = _record("output", self.output, OUTPUTS, Output)
         return describe_output(layer, self.architecture, self.for_tracing())
 
+    @property
+    def needs_tree(self) -> bool:
+        """Whether the loss reads the Huffman tree."""
+        return "tree" in (self.output_layer.needs or ())
+
     def without_tiles(self) -> "Config":
         """A key for caches. `tiles` differs from batch to batch, and changes no result."""
         return replace(self, tiles=None, tiles_suffice=False, on_overflow=None)

@@ -93,7 +93,7 @@ def make_step(
         return State(params, states, state.step + 1), info
 
     def step(state: State, batch: Batch, scale: Any = 1.0) -> tuple[State, Info]:
-        if not config.tiles or "tree" not in (config.output_layer.needs or ()):
+        if not config.tiles or not config.needs_tree:
             return descend(config, state, batch, scale)
         tiled, untiled = replace(config, on_overflow=lambda _: None), replace(config, tiles=0)
         if config.tiles_suffice:

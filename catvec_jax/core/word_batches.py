@@ -37,7 +37,7 @@ def _width_price(config: Config) -> float:
     A slot of hierarchical softmax takes twice as long as one of negative sampling. A slot with
     windows takes three times, and counts as six, since later runs find the code in their cache.
     """
-    slower = 6 if halo(config) else 2 if "tree" in (config.output_layer.needs or ()) else 1
+    slower = 6 if halo(config) else 2 if config.needs_tree else 1
     return COMPILE_SLOTS / (slower * max(config.dim / 128, 1))
 
 
@@ -76,7 +76,7 @@ class WordFeed:
         self._rows, self._slots, self._shards = data, slots, store
         self._slots_per_row = max(int(data.categories.lengths.max()), 1)
         self._config, self._total, self._word_tiles = config, 0, np.zeros(0, int)
-        if data.tree is not None and "tree" in (config.output_layer.needs or ()):
+        if data.tree is not None and config.needs_tree:
             tiles = path_tiles(np.asarray(data.tree.nodes), config.dense_nodes)
             self._word_tiles = np.pad(np.asarray(tiles, np.int32), (0, 1))
         self._widths: list[int] = []

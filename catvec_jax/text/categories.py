@@ -89,6 +89,10 @@ class Categories:
             return label
         return self.separator.join(str(label).split(self.separator)[:level]).rstrip()
 
+    def _tree_paths(self) -> list[Path]:
+        """Each label's path, in which the ancestors `12.0` and `12` are one."""
+        return [(*_without_decimals(path[:-1]), path[-1]) for path in self._exact]
+
     def lineages(self, known: list[str]) -> tuple[list[str], Ragged]:
         """The tree's nodes, `known` ones first, and each label's nodes from the top to its own."""
         numbers = {node: number for number, node in enumerate(known)}
@@ -96,7 +100,7 @@ class Categories:
         def number(path: Path) -> int:
             return numbers.setdefault(self.separator.join(path), len(numbers))
 
-        paths = [(*_without_decimals(path[:-1]), path[-1]) for path in self._exact]
+        paths = self._tree_paths()
         ids = [[number(path[: level + 1]) for level in range(len(path))] for path in paths]
         return list(numbers), Ragged.from_lists(ids)
 
@@ -112,7 +116,7 @@ class Categories:
     def nodes(self) -> Int[np.ndarray, "depth labels"]:
         """For each level from the top, a number that labels under one ancestor share."""
         numbers: dict[Path, int] = {}
-        paths = [(*_without_decimals(path[:-1]), path[-1]) for path in self._exact]
+        paths = self._tree_paths()
         return np.array(
             [
                 [numbers.setdefault(path[:level], len(numbers)) for path in paths]

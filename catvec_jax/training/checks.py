@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import numpy as np
 import optax
 
 from catvec_jax import core
@@ -12,7 +13,8 @@ from catvec_jax.members.design import row_kinds
 from catvec_jax.members.pooling import require_vector_for_each_text
 from catvec_jax.settings import Custom, Settings
 from catvec_jax.training.configs import classifies, learns_codes, member_configs
-from catvec_jax.training.vector_plan import has_closed_form, needs_tree
+from catvec_jax.training.stage import Stage
+from catvec_jax.training.vector_plan import has_closed_form
 
 
 def check_members(settings: Settings) -> None:
@@ -39,10 +41,11 @@ def check_members(settings: Settings) -> None:
             )
 
 
-def check_weights(settings: Settings) -> None:
-    """For rows of unequal weight, which a user's function might ignore."""
+def check_weights(stage: Stage) -> None:
+    """Refuse rows of unequal weight if a user's function would ignore it."""
+    settings = stage.settings
     for recipe, config in zip(settings.recipes, member_configs(settings), strict=True):
-        if config is None or not callable(config.model):
+        if config is None or not callable(config.model) or not np.ptp(stage.importance()):
             continue
         model = trace_model(config.architecture, config, Probe())
         loss = trace_output(config.output_layer, config.architecture, config, Probe())
@@ -87,7 +90,7 @@ def _check_loss(name: str, config: core.Config) -> None:
 def _check_tables(name: str, config: core.Config, settings: Settings) -> None:
     model, kinds = config.architecture, row_kinds(config)
     if classifies(config):
-        if needs_tree(config) or model.own:
+        if config.needs_tree or model.own:
             raise CatvecError(
                 f"{name} predicts categories, so its model cannot read their rows or an "
                 "entity's, and its loss cannot use the Huffman tree. Read `word`, score `output`."

@@ -76,7 +76,7 @@ def from_tables(
     data = replace(
         data,
         stage=stage,
-        tree=data.tree if vector_plan.needs_tree(config) else None,
+        tree=data.tree if config.needs_tree else None,
         nodes=[] if model and output else data.nodes,
     )
     tables = _complete(named(given, data, config), data, config)

@@ -7,8 +7,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from catvec_jax import core
 from catvec_jax.errors import CatvecError, not_one_of
 from catvec_jax.files.columns import Columns, split_options
@@ -30,7 +28,6 @@ from catvec_jax.training.encoding import encode_features, encode_words
 from catvec_jax.training.stage import Stage
 from catvec_jax.training.tables import Tables, named
 from catvec_jax.training.validation import train_validated
-from catvec_jax.training.vector_plan import needs_tree
 
 
 def train(data: Any, options: dict[str, Any], control: Control) -> Trained:
@@ -64,8 +61,7 @@ def prepare(data: Any, options: dict[str, Any], control: Control) -> Stage:
         optimizer=None if isinstance(settings.optimizer, str) else settings.optimizer,
     )
     run = _with_named_tables(Stage(corpus, settings, control, model))
-    if np.ptp(run.importance()):
-        check_weights(settings)
+    check_weights(run)
     identity = checkpoint.identity(corpus, model, settings)
     return replace(run, identity=identity + _own_functions(settings, control))
 
@@ -151,7 +147,7 @@ def _check_pretrained(settings: Settings) -> None:
 
 def _has_word_rows(config: core.Config) -> bool:
     shapes = core.table_shapes(config, core.Sizes(1))
-    by_word = "word" in shapes or not needs_tree(config)
+    by_word = "word" in shapes or not config.needs_tree
     return by_word and shapes.get("word", shapes["output"])[1] == config.dim
 
 

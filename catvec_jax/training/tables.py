@@ -132,7 +132,7 @@ def _member(model: Trained, name: str | None) -> VectorModel | Classifier:
 
 
 def _names_in(data: Encoded, config: core.Config) -> tuple[Keys, Keys]:
-    stage, huffman = data.stage, "tree" in (config.output_layer.needs or ())
+    stage = data.stage
     return _names(
         row_kinds(config),
         data.features if data.featured else data.vocabulary,
@@ -140,7 +140,7 @@ def _names_in(data: Encoded, config: core.Config) -> tuple[Keys, Keys]:
         stage.items.take(np.arange(0 if data.entities or data.featured else len(stage.items))),
         stage.categories,
         data.nodes,
-        data.tree.nodes if data.tree and huffman else None,
+        data.tree.nodes if data.tree and config.needs_tree else None,
     )
 
 

@@ -24,10 +24,6 @@ LANE_TOKENS, LANE_BYTES = 500_000, 1_250_000_000
 """A second lane needs an epoch of this many words to repay it, and may take this much memory."""
 
 
-def needs_tree(config: core.Config) -> bool:
-    return "tree" in (config.output_layer.needs or ())
-
-
 def uses_sgd(settings: Settings) -> bool:
     """Whether any table has `sgd`, whose default rate holds only for small steps."""
     choice = settings.optimizer
@@ -37,7 +33,7 @@ def uses_sgd(settings: Settings) -> bool:
 def rates(config: core.Config, epochs: int) -> dict[str, float]:
     """Each optimiser's default. Without windows, a long run fits noise at a short run's rate."""
     family = "windows" if config.architecture.windows else "bag"
-    kind = "tree" if needs_tree(config) else "entity" if entity_only(config) else ""
+    kind = "tree" if config.needs_tree else "entity" if entity_only(config) else ""
     found = RATES.get(f"{family}, {kind}", RATES[family])
     if config.architecture.windows:
         return found
@@ -50,7 +46,7 @@ def batch_size(config: core.Config, stage: Stage, tokens: int) -> int:
 
     Plain SGD adds up the gradients of a repeated word unscaled, so it needs small steps.
     """
-    most = 512 if needs_tree(config) else 1024 if config.architecture.windows else 1600
+    most = 512 if config.needs_tree else 1024 if config.architecture.windows else 1600
     if uses_sgd(stage.settings):
         most = 128
     elif not devices.on_cpu():
@@ -62,7 +58,7 @@ def widest_strip(config: core.Config, stage: Stage) -> int:
     """An entity row takes one step for each of its strips, so narrow strips give it more steps."""
     if uses_sgd(stage.settings):
         return 8
-    if not entity_only(config) or needs_tree(config):
+    if not entity_only(config) or config.needs_tree:
         return 64
     return 24 if config.architecture.windows else 8 if _has_long_texts(stage) else 16
 
@@ -112,7 +108,7 @@ def has_closed_form(config: core.Config, settings: Settings) -> bool:
     reads_words = any(kinds[name] == "words" for name in model.inputs or ())
     if model.windows or reads_words or not settings.departs:
         return False
-    loss = "hs" if needs_tree(config) else "neg"
+    loss = "hs" if config.needs_tree else "neg"
     named = builtin_names(config)[1]
     return named == loss if named else behaves_as(config, config.model, loss)
 

@@ -35,9 +35,7 @@ def train_vectors(
     """
     settings, name = stage.settings, stage.settings.recipes[number].name
     config = before.design.continued(config) if before else config
-    data = encode_words(
-        stage, before, vector_plan.needs_tree(config), not all(builtin_names(config))
-    )
+    data = encode_words(stage, before, config.needs_tree, not all(builtin_names(config)))
     tokens = max(int(stage.words.counts[data.vocabulary.find(stage.words.hashes) >= 0].sum()), 1)
     slots = vector_plan.batch_size(config, stage, tokens)
     config = vector_plan.with_sampling(config, stage, slots)
