@@ -1,16 +1,16 @@
-import importlib.util
+import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 
-import psutil
+import numpy as np
 import pytest
+import regex
 
 from catvec_jax.errors import CatvecError
 from catvec_jax.files.cache import cache_dir
-from catvec_jax.text.japanese import nagisa_pool, segment_cache, segmenting
+from catvec_jax.text.japanese import nagisa_files, nagisa_network, segment_cache, segmenting
 from catvec_jax.text.japanese.segmenting import segment
 
 RUN, WORDS = "鉄のフライパンを買う", ["鉄", "の", "フライパン", "を", "買う"]
@@ -43,90 +43,52 @@ def test_threads_get_their_own_answers():
     assert answers == segment(runs, "nagisa")
 
 
-def test_much_text_is_shared_among_workers_that_then_end(monkeypatch):
-    runs = [RUN * n for n in range(1, 9)]
-    alone = segment(runs, "nagisa")
-    before = psutil.Process().children()
-    monkeypatch.setattr(nagisa_pool, "cores", lambda: 2)
-    monkeypatch.setattr(nagisa_pool, "_SHARE", 10)
-    monkeypatch.setattr(nagisa_pool, "_REQUEST", 30)
-    assert segment(runs, "nagisa") == alone
-    assert psutil.Process().children() == before
-
-
-def test_nagisa_and_the_user_do_not_disturb_each_other(tmp_path):
-    for name in ("tagger", "model", "train", "prepro", "six"):
-        (tmp_path / f"{name}.py").write_text("raise SystemExit('imported')")
-    script = f"""if True:
-        import logging, os, sys
-        from catvec_jax.text.japanese import nagisa_pool, segmenting
-        path = list(sys.path)
-        assert segmenting.segment([{RUN!a}], "nagisa") == [{WORDS!a}]
+def test_our_batches_find_the_words_that_nagisa_itself_does_and_never_import_it(tmp_path):
+    catalogue = (Path(__file__).parents[2] / "examples" / "catalogue.csv").read_text("utf-8")
+    runs = regex.findall(r"[\p{Han}\p{Hiragana}\p{Katakana}ー]+", catalogue)
+    letters = [*"".join(runs), *"ゕヴヺ々〆㐀龦𠮷"]  # the last lie at the edges of nagisa's kinds
+    rng = np.random.default_rng(0)
+    runs += ["".join(rng.choice(letters, size)) for size in rng.integers(1, 200, 100)]
+    assert len(runs) > 150
+    script = """if True:
+        import json, logging, sys
+        from catvec_jax.text.japanese.nagisa_network import word_lengths
+        runs, path = json.load(sys.stdin), list(sys.path)
+        ours = word_lengths(runs)
         assert "nagisa" not in sys.modules and sys.path == path and not logging.root.handlers
-        print(nagisa_pool._kept.process.pid, flush=True)
-        sys.stdin.read()
-        os._exit(0)
+        import nagisa
+        assert ours == [list(map(len, nagisa.wakati(run))) for run in runs]
     """
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, **pipes) as parent:
-        worker = psutil.Process(int(parent.stdout.readline()))
-    try:
-        worker.wait(2)
-    except psutil.TimeoutExpired:
-        assert worker.status() == psutil.STATUS_ZOMBIE
+    subprocess.run([sys.executable, "-c", script], input=json.dumps(runs).encode(), check=True)
 
 
-def test_a_worker_of_the_users_own_pool_gets_its_answer_and_leaves_the_parents_alone():
+def test_a_worker_of_the_users_own_pool_gets_its_answer():
     script = f"""if True:
         import multiprocessing
-        from catvec_jax.text.japanese import nagisa_pool, segmenting
-        call = [{RUN!a}], "nagisa"
+        from catvec_jax.text.japanese import segmenting
+        call = [{RUN!a}] * 1000, "nagisa"
         segmenting.segment(*call)
-        kept = nagisa_pool._kept.process
         with multiprocessing.get_context("fork").Pool(1) as pool:
-            assert pool.apply(segmenting.segment, call) == [{WORDS!a}]
-            pool.close()
-            pool.join()
-        assert segmenting.segment(*call) == [{WORDS!a}] and nagisa_pool._kept.process is kept
+            assert pool.apply(segmenting.segment, call) == [{WORDS!a}] * 1000
     """
-    run = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
-    assert (run.returncode, run.stderr) == (0, b"")
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
 
 
-def install(folder, monkeypatch):
-    """A worker that finds nagisa in `folder`, before any in its own site-packages."""
-    python = folder / "python"
-    python.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "$@"\n')
-    python.chmod(0o700)
-    monkeypatch.setattr(sys, "executable", str(python))
-    spec = importlib.util.spec_from_file_location("nagisa", folder / "nagisa" / "__init__.py")
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: spec)
-    return closing(nagisa_pool._Worker())
-
-
-def test_nagisa_loads_from_a_folder_with_a_japanese_name(tmp_path, monkeypatch):
-    folder = tmp_path / "ユーザー é"
-    folder.mkdir()
-    (folder / "nagisa").symlink_to(Path(importlib.util.find_spec("nagisa").origin).parent)
-    monkeypatch.setenv("LC_ALL", "C")
-    with install(folder, monkeypatch) as worker:
-        assert worker.ask([RUN]) == [list(map(len, WORDS))]
-
-
-def test_a_worker_that_dies_is_explained_and_replaced(tmp_path, monkeypatch):
-    (tmp_path / "nagisa.py").write_text(
-        "import os\ndef wakati(run): return [run] if run else os.kill(os.getpid(), 9)"
-    )
-    with install(tmp_path, monkeypatch) as worker:
-        with pytest.raises(CatvecError, match=r"nagisa stopped .*it was killed.* memory"):
-            worker.ask([""])
-        assert worker.ask([RUN]) == [[len(RUN)]]
+def test_a_damaged_copy_of_the_network_is_made_again(cache):
+    nagisa_files._load.cache_clear()
+    nagisa_files.arrays()
+    (kept,) = cache.parent.glob("nagisa-*")
+    whole = kept.read_bytes()
+    kept.write_bytes(whole[:-9])
+    nagisa_files._load.cache_clear()
+    assert segment([RUN], "nagisa") == [WORDS]
+    assert kept.read_bytes() == whole
 
 
 def test_a_large_call_is_remembered_without_its_text(cache, monkeypatch):
     monkeypatch.setattr(segmenting, "_WORTH_CACHING", 1)
     assert segment([RUN], "nagisa") == [WORDS]
-    monkeypatch.setattr(nagisa_pool, "word_lengths", None)
+    monkeypatch.setattr(nagisa_network, "word_lengths", None)
     assert segment([RUN], "nagisa") == [WORDS]
     assert "フライパン".encode() not in cache.read_bytes()
     assert cache_dir().stat().st_mode & 0o777 == 0o700

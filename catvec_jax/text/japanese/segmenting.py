@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from catvec_jax.errors import CatvecError
-from catvec_jax.text.japanese import nagisa_pool
+from catvec_jax.text.japanese import nagisa_network
 
 _PIECE = 1000
 """A longer run is split in pieces of this length, so that time and memory stay linear."""
@@ -42,13 +42,13 @@ def segment(runs: Sequence[str], engine: str) -> list[list[str]]:
 
 def _nagisa(runs: Sequence[str]) -> list[list[int]]:
     if sum(map(len, runs)) < _WORTH_CACHING:
-        return nagisa_pool.word_lengths(runs)
+        return nagisa_network.word_lengths(runs)
     from importlib import metadata
 
     from catvec_jax.text.japanese import segment_cache
 
     version = next((found.version for found in metadata.distributions(name="nagisa")), "")
-    return segment_cache.cached(nagisa_pool.word_lengths, runs, f"nagisa {version}")
+    return segment_cache.cached(nagisa_network.word_lengths, runs, f"nagisa {version}")
 
 
 def _mecab(runs: Sequence[str]) -> list[list[int]]:
