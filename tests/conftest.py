@@ -32,6 +32,7 @@ if version("jaxlib").startswith("0.10."):
     ) + os.environ.get("XLA_FLAGS", "")
 CHECKED = (
     "config",
+    "dealing",
     "draws",
     "identity",
     "inference",
@@ -41,12 +42,15 @@ CHECKED = (
     "neighbours",
     "optimizers",
     "params",
+    "products",
     "records",
     "sampling",
+    "sparse",
     "step",
     "tracing",
     "trees",
     "types",
+    "updates",
 )
 install_import_hook(
     [*(f"catvec_jax.core.{name}" for name in CHECKED), "catvec_reference"], "beartype.beartype"

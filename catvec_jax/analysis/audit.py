@@ -22,6 +22,8 @@ from catvec_jax.training.cross_validation import cross_validate
 from catvec_jax.training.start import prepare
 
 FOLDS = 5
+CALIBRATED = 40_000
+"""The most rows that the confidences are fitted on."""
 
 
 class Finding(NamedTuple):
@@ -95,8 +97,9 @@ def _judge(
 ) -> dict[int, tuple[float, Label | None, float, int]]:
     """For each row, by its place in the input, the fields of its `Finding` from `suspicion` on."""
     several = bool((held_out.truth.lengths > 1).any())
-    labelled = held_out.take(np.flatnonzero(held_out.truth.lengths))
-    chances = Calibration.fit(labelled, several).probabilities(held_out.ranking)
+    labelled = np.flatnonzero(held_out.truth.lengths)
+    sample = held_out.take(labelled[:: len(labelled) // CALIBRATED + 1])
+    chances = Calibration.fit(sample, several).probabilities(held_out.ranking)
     ids, chances = _beside_twins(held_out, chances, corpus)
     hits = matches(ids, held_out.truth)
     other, own = (chances * ~hits).max(1), (chances * hits).max(1)

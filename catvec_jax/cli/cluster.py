@@ -1,12 +1,24 @@
-"""Joining the other processes of a run on several hosts."""
+"""What a run trains on: this machine's cores, or the processes of several hosts."""
 
+import os
 import re
+import sys
 
 from catvec_jax.cli.signals import stopping_at_once
 from catvec_jax.cli.terminal import note
 from catvec_jax.errors import CatvecError
+from catvec_jax.text.threads import cores
 
+MOST_CORES = 16
+"""Each device handles every other's hidden vectors, so more would wait more than they work."""
 _ALL_THREE = "Give every process --coordinator HOST:PORT, --processes N and its own --process-id."
+
+
+def use_every_core() -> None:
+    """Have JAX make a device of each core, unless the user has chosen. The library never does."""
+    chosen = "device_count" in os.environ.get("XLA_FLAGS", "")
+    if "jax" not in sys.modules and not chosen:
+        os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(min(cores(), MOST_CORES)))
 
 
 def connect(coordinator: str | None, processes: int | None, process_id: int | None) -> int:

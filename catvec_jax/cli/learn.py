@@ -12,7 +12,7 @@ import typer
 
 import catvec_jax
 from catvec_jax.cli import options as o
-from catvec_jax.cli.cluster import connect
+from catvec_jax.cli.cluster import connect, use_every_core
 from catvec_jax.cli.options import option
 from catvec_jax.cli.terminal import note, print_json, watching
 from catvec_jax.files.locks import locked
@@ -50,6 +50,8 @@ def train(
     from catvec_jax.storage.folder import check_folder
 
     check_folder(output)  # before waiting for the other processes
+    if coordinator is None:
+        use_every_core()
     saves = connect(coordinator, processes, process_id) == 0
 
     def run(control: Control) -> "catvec_jax.Model":
@@ -78,6 +80,7 @@ def update(
     def run(control: Control) -> "catvec_jax.Model":
         return catvec_jax.load(model).update(data, control=control, **given)
 
+    use_every_core()
     if output:
         check_folder(output)
     _learn(run, output or model, json, resume=resume, checkpoint_seconds=checkpoint_every)

@@ -1,5 +1,6 @@
 """The `catvec` command. The library's names are imported on first use, so `--help` loads no JAX."""
 
+import gc
 import logging
 import os
 import re
@@ -48,6 +49,7 @@ class _Notes(logging.Handler):
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # by default, looking for cycles takes a tenth of a short run
     keep_compiled_code()
     write_any_character()
     logging.getLogger("catvec_jax").handlers = [_Notes()]

@@ -22,6 +22,8 @@ from .params import category_codes as category_codes
 from .params import init as init
 from .params import parameters as parameters
 from .params import table_shapes as table_shapes
+from .products import pool as pool
+from .products import score as score
 from .records import Architecture as Architecture
 from .records import Dense as Dense
 from .records import Output as Output
@@ -41,7 +43,6 @@ from .step import make_step as make_step
 from .step import run as run
 from .trees import graft as graft
 from .trees import huffman as huffman
-from .trees import path_tiles as path_tiles
 from .types import PAD as PAD
 from .types import Batch as Batch
 from .types import Chunk as Chunk

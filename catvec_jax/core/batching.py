@@ -21,6 +21,7 @@ class Batches:
     """Yields the `chunks` and `scales` of `run`, for every epoch. Each pass yields the same."""
 
     feed: WordFeed | FeatureFeed
+    config: Config
     epochs: int
     seed: int
     cooldown: int | None
@@ -56,6 +57,7 @@ def batches(
     merge: bool = True,
     widest: int = 64,
     lanes: int = 1,
+    devices: int = 1,
     store: Any = None,
 ) -> Batches:
     """Cut the texts into strips for the config's model, and shuffle them anew in each epoch.
@@ -68,6 +70,7 @@ def batches(
         merge: In a bag of words, a repeated word takes one slot, weighted by its count.
         widest: No strip of words is wider, unless its windows need it.
         lanes: Deal the entities to this many lanes, each with an entity table of its own.
+        devices: A step takes a chunk for each of this many, so a block has a multiple of them.
         store: A list for the cut shards, which may keep them on disk.
     """
     if not isinstance(data, Dataset):
@@ -84,10 +87,10 @@ def batches(
     store = [] if store is None else store
     if data.featured:
         size = size or step_size(len(data.categories), 4, 64)
-        return Batches(FeatureFeed(data, config, size, store), epochs, seed, cooldown)
+        return Batches(FeatureFeed(data, size, devices, store), config, epochs, seed, cooldown)
     size = size or step_size(int(data.counts.sum()), 64, 1024)
-    feed = WordFeed(data, config, size, epochs, merge, widest, lanes, store)
-    return Batches(feed, epochs, seed, cooldown)
+    feed = WordFeed(data, config, size, epochs, merge, widest, lanes, devices, store)
+    return Batches(feed, config, epochs, seed, cooldown)
 
 
 def step_size(total: int, least: int, most: int) -> int:

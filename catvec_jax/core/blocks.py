@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from catvec_jax.core.config import Config
 from catvec_jax.core.ragged import round_up
 from catvec_jax.core.types import Chunk
 
@@ -15,13 +14,11 @@ class Block(NamedTuple):
 
     chunks: list[Chunk]
     shares: Float[np.ndarray, "lanes steps"]
-    config: Config
-    """With `tiles` set to suit the block."""
 
 
-def block_steps(slots: int) -> int:
-    """Steps to a block: enough that a call from Python costs nothing beside them."""
-    return min(max(2**17 // round_up(slots), 8), 64)
+def block_steps(slots: int, devices: int) -> int:
+    """Chunks to a block: for each device, enough that a call from Python costs nothing."""
+    return min(max(2**17 // round_up(slots), 8), 64) * devices
 
 
 def stack(values: np.ndarray, shape: tuple[int, ...], fill: float) -> np.ndarray:

@@ -34,13 +34,9 @@ class Config(BaseConfig):
         """Whether the loss reads the Huffman tree."""
         return "tree" in (self.output_layer.needs or ())
 
-    def without_tiles(self) -> "Config":
-        """A key for caches. `tiles` differs from batch to batch, and changes no result."""
-        return replace(self, tiles=None, tiles_suffice=False, on_overflow=None)
-
     def for_tracing(self) -> "Config":
-        """No fact depends on `margin` either, and under `vmap` it may be an unhashable tracer."""
-        return replace(self.without_tiles(), margin=0.0)
+        """A key for caches. No fact depends on `margin`, which under `vmap` may be a tracer."""
+        return replace(self, margin=0.0)
 
 
 def forward(take: Take, batch: Batch, config: Config) -> Task:

@@ -7,7 +7,6 @@ import numpy as np
 from jaxtyping import Int
 
 from catvec_jax.core.blocks import Block, block_steps, stack
-from catvec_jax.core.config import Config
 from catvec_jax.core.dataset import Dataset
 from catvec_jax.core.ragged import batches_of, spans
 from catvec_jax.core.sampling import CANDIDATES
@@ -20,8 +19,8 @@ class FeatureFeed:
 
     lanes = 1
 
-    def __init__(self, data: Dataset, config: Config, texts: int, store: Any) -> None:
-        self._rows, self._config, self._shards = data, config, store
+    def __init__(self, data: Dataset, texts: int, devices: int, store: Any) -> None:
+        self._rows, self._shards = data, store
         self._slots_per_row = int(data.categories.lengths.max())
         self._holder = None
         """For each feature, the category of the latest text that had it."""
@@ -36,7 +35,7 @@ class FeatureFeed:
             self._note_holders(self._holder, ids, index[text])
             strips, self._total = strips + _kept(counts).sum(), self._total + len(index)
         self._strips = _coarse(max(texts * strips / self._total, 8))
-        self._texts = texts + texts // 4
+        self._texts, self._steps = texts + texts // 4, block_steps(self._strips * 4, devices)
 
     def blocks(self, rng: np.random.Generator) -> Iterator[Block]:
         holder = None if self._holder is None else self._holder.copy()
@@ -51,7 +50,7 @@ class FeatureFeed:
             gain = (counts / np.maximum(kept, 1)).astype(np.float32)[text, None]
             strips = Strips(ids.take(source, axis=0), values.take(source, axis=0) * gain, text)
             rivals = None if holder is None else self._rivals(holder, strips, index[order], rng)
-            cuts, steps = batches_of(kept, self._strips, self._texts), block_steps(self._strips * 4)
+            cuts, steps = batches_of(kept, self._strips, self._texts), self._steps
             for at in range(0, len(cuts) - 1, steps):
                 yield self._block(strips, rivals, index[order], cuts[at : at + steps + 1], steps)
 
@@ -79,7 +78,7 @@ class FeatureFeed:
             place(self._rows.importance[own], text - cuts[0], spare_text, 0),
             rivals,
         )
-        return Block([chunks], stack(np.diff(cuts) / self._total, (1, steps), 0), self._config)
+        return Block([chunks], stack(np.diff(cuts) / self._total, (1, steps), 0))
 
     def _rivals(self, holder: Any, strips: Strips, row: Any, rng: np.random.Generator) -> Any:
         """Hard negatives: the categories of other texts that have one of a text's features.

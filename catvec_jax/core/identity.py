@@ -31,7 +31,7 @@ def builtin_equivalent(config: Config) -> tuple[str | None, str | None]:
     A function equals a built-in one if it traces to the same program, as a plain wrapper does.
     One that reaches the same numbers by other operations gets `None`.
     """
-    return builtin_model(config.without_tiles()), _builtin_output(config.without_tiles())
+    return builtin_model(config), _builtin_output(config)
 
 
 def fingerprint(config: Config) -> Float[np.ndarray, " 8"]:
@@ -42,7 +42,7 @@ def fingerprint(config: Config) -> Float[np.ndarray, " 8"]:
     """
     shared = config.shared and (1, config.negatives)
     plain = replace(config, shrink=True, empty_windows=False, shared=shared, dense_nodes=4)
-    return np.array(_fingerprint(plain.without_tiles()))
+    return np.array(_fingerprint(plain))
 
 
 def same_fingerprint(first: ArrayLike | list, second: ArrayLike | list) -> bool:

@@ -9,9 +9,11 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from catvec_jax.core.config import Config, forward
 from catvec_jax.core.identity import builtin_model
-from catvec_jax.core.optimizers import gather, row_adagrad
+from catvec_jax.core.optimizers import row_adagrad
+from catvec_jax.core.reader import read
 from catvec_jax.core.records import Table, declarations
-from catvec_jax.core.step import State, init_state, make_step, read
+from catvec_jax.core.sparse import gather
+from catvec_jax.core.step import State, init_state, make_step
 from catvec_jax.core.tracing import has_own_rows
 from catvec_jax.core.types import PAD, Batch, Chunk, Params, Tree
 
@@ -85,7 +87,7 @@ def item_vectors(
     For another, it is the hidden vector of a text of one word whose rows are zero.
     """
     own = _own_tables(config)
-    if builtin_model(config.without_tiles()):
+    if builtin_model(config):
         pooling: Any = "concat" if config.pooling == "concat" else "sum"
         config = replace(
             config, model="cv-dbow" if "category" in own else "ev-dbow", pooling=pooling

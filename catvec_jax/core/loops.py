@@ -1,11 +1,11 @@
-"""Control flow that updates tables in place, and that `jax.grad` can still go through."""
+"""A loop that updates tables in place, and that `jax.grad` can still go through."""
 
 from collections.abc import Callable
 from typing import Any
 
 import jax
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array, Int
 
 
 def repeat(body: Callable[[Array, Any], Any], count: Int[Array, ""], most: int, start: Any) -> Any:
@@ -37,16 +37,3 @@ def repeat(body: Callable[[Array, Any], Any], count: Int[Array, ""], most: int, 
     stopping.defjvp(lambda primals, tangents: jax.jvp(skipping, primals, tangents))
     end = stopping(program.consts, count, jax.tree.leaves(start))
     return jax.tree.unflatten(jax.tree.structure(start), end)
-
-
-def when(condition: Bool[Array, ""], change: Callable[..., Any], value: Any, *inputs: Any) -> Any:
-    """`change(value, *inputs)` if the condition holds, else `value`.
-
-    It is a loop of one round or none, because `jax.lax.cond` would copy the tables.
-    """
-
-    def body(index: Array, value: Any) -> Any:
-        # Tie the inputs to the round, or XLA moves work on them out of the loop and always does it.
-        return change(value, *jax.lax.optimization_barrier((index, inputs))[1])
-
-    return repeat(body, condition.astype(int), 1, value)

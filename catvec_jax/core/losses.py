@@ -5,8 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from catvec_jax.core.products import score
 from catvec_jax.core.records import Output
-from catvec_jax.core.trees import TILE, path_tiles
 from catvec_jax.core.types import PAD, BaseConfig, Batch, Take, Task
 
 
@@ -30,11 +30,13 @@ def negative_sampling(take: Take, task: Task, batch: Batch, config: BaseConfig) 
     if negatives.ndim == 2:
         hidden = task.hidden.reshape(groups, -1, task.hidden.shape[-1])
         weights = task.weights.sum(-1).reshape(groups, -1, 1)
+        false = hidden @ take("output", negatives).mT
     else:
-        hidden, weights = task.hidden, jnp.repeat(task.weights, draws, axis=-1)
-        negatives = negatives.reshape(groups, -1)
-    noise = _logistic(hidden, take("output", negatives), -1, weights * (config.negatives / draws))
-    return _logistic(task.hidden, take("output", task.targets), 1, task.weights) + noise
+        weights = jnp.repeat(task.weights, draws, axis=-1)
+        false = score(take, "output", negatives.reshape(groups, -1), task.hidden)
+    true = score(take, "output", _predicted(task), task.hidden)
+    noise = (weights * softplus(false)).sum() * (config.negatives / draws)
+    return (task.weights * softplus(-true)).sum() + noise
 
 
 def hierarchical_softmax(
@@ -43,18 +45,19 @@ def hierarchical_softmax(
     """`sum_n softplus(-s_n u_n·h)` over the inner nodes on each target's path.
 
     Nearly every path shares the nodes by the root, so those are scored as one matrix product.
-    What is left of the paths is short and uneven. It is cut into tiles, and scored as one list.
     """
     if batch.tree is None:
         raise ValueError("Hierarchical softmax needs batch.tree. Give make_noise(..., tree=...).")
     nodes, signs = (jnp.take(part, task.targets, axis=0, mode="clip") for part in batch.tree)
-    nodes = jnp.where((task.weights != 0).any(1)[..., None], nodes, PAD)
+    nodes = jnp.where((_predicted(task) != PAD)[..., None], nodes, PAD)
     signs = signs.astype(task.hidden.dtype)
-    if config.tiles is not None and not (config.tiles and config.on_overflow):
-        # Nobody would redo a batch that needs more tiles, so use none.
-        return _whole_paths(take, task, nodes, signs)
-    top = _top_of_paths(take, task, nodes, signs, config.dense_nodes)
-    return top + _rest_of_paths(take, task, nodes, signs, config)
+    rest = jnp.where(nodes < config.dense_nodes, PAD, nodes).reshape(len(nodes), -1)
+    logits = score(take, "output", rest, task.hidden)
+    weights = jnp.repeat(task.weights, nodes.shape[-1], axis=-1) * (rest != PAD)[:, None]
+    below = (weights * softplus(-signs.reshape(len(nodes), 1, -1) * logits)).sum()
+    if not config.dense_nodes:
+        return below
+    return below + _top_of_paths(take, task, nodes, signs, config.dense_nodes)
 
 
 def softmax(take: Take, task: Task, batch: Batch, config: BaseConfig) -> Float[Array, ""]:
@@ -66,7 +69,7 @@ def softmax(take: Take, task: Task, batch: Batch, config: BaseConfig) -> Float[A
     barred = _barred(task, batch)
     logits = jnp.einsum("gvd,cd->gvc", task.hidden, take("output", batch.negatives))
     rivals = jax.nn.logsumexp(jnp.where(barred[:, None], -1e30, logits), axis=-1, keepdims=True)
-    true = task.hidden @ take("output", task.targets).mT
+    true = score(take, "output", task.targets, task.hidden)
     return (task.weights * softplus(rivals - true + config.margin)).sum()
 
 
@@ -126,15 +129,9 @@ def _barred(task: Task, batch: Batch) -> Bool[Array, "groups candidates"]:
     return (candidates == PAD) | (candidates[:, None] == task.targets[..., None]).any(1)
 
 
-def _logistic(
-    hidden: Float[Array, "groups vectors dim"],
-    rows: Float[Array, "groups targets dim"],
-    signs: Float[Array, "groups 1 targets"] | int,
-    weights: Float[Array, "groups vectors #targets"],
-) -> Float[Array, ""]:
-    """The weighted sum of `softplus(-sign u·h)` over the pairs within each group."""
-    logits = jax.vmap(lambda h, u: h @ u.T)(hidden, rows)
-    return (weights * softplus(-signs * logits)).sum()
+def _predicted(task: Task) -> Int[Array, "groups targets"]:
+    """The targets, and `PAD` for those of no weight, so that their rows are not read."""
+    return jnp.where((task.weights != 0).any(1), task.targets, PAD)
 
 
 def _top_of_paths(
@@ -158,40 +155,3 @@ def _top_of_paths(
     size = jnp.where(logits > 0, logits, -logits)
     against = jnp.where(logits > 0, turns[:, 0], turns[:, 1])
     return (against * size + turns.sum(1) * softplus(-size)).sum()
-
-
-def _rest_of_paths(
-    take: Take,
-    task: Task,
-    nodes: Int[Array, "groups targets depth"],
-    signs: Float[Array, "groups targets depth"],
-    config: BaseConfig,
-) -> Float[Array, ""]:
-    """The other nodes, as a list of `budget` tiles. Tile `i` is number `tile[i]` of `path[i]`."""
-    groups, targets, depth = nodes.shape
-    nodes, signs = nodes.reshape(-1, depth), signs.reshape(-1, depth)
-    needed = path_tiles(nodes, config.dense_nodes)
-    budget = config.tiles or groups * targets * -(-depth // TILE)
-    if config.tiles and config.on_overflow:
-        config.on_overflow(needed.sum() > budget)
-    path = jnp.repeat(jnp.arange(len(nodes)), needed, total_repeat_length=budget)
-    tile = jnp.arange(budget) - (jnp.cumsum(needed) - needed)[path]
-    place = (path[:, None], tile[:, None] * TILE + jnp.arange(TILE)[None])
-    ids = nodes.at[place].get(mode="fill", fill_value=PAD)
-    ids = jnp.where(ids < config.dense_nodes, PAD, ids)
-    group, target = jnp.divmod(path, targets)
-    weights = task.weights[group, :, target][..., None] * (ids != PAD)[:, None]
-    turns = signs.at[place].get(mode="clip")[:, None]
-    return _logistic(task.hidden[group], take("output", ids), turns, weights)
-
-
-def _whole_paths(
-    take: Take,
-    task: Task,
-    nodes: Int[Array, "groups targets depth"],
-    signs: Float[Array, "groups targets depth"],
-) -> Float[Array, ""]:
-    """Every node of every path, padding too. It is slow to run, but quick to compile."""
-    logits = jnp.einsum("gvd,gtnd->gvtn", task.hidden, take("output", nodes))
-    weights = task.weights[..., None] * (nodes != PAD)[:, None]
-    return (weights * softplus(-signs[:, None] * logits)).sum()

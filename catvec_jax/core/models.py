@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from catvec_jax.core.products import pool
 from catvec_jax.core.records import Architecture
 from catvec_jax.core.types import PAD, BaseConfig, Batch, Take, Task
 
@@ -50,9 +51,7 @@ def skipgram(take: Take, batch: Batch, config: BaseConfig) -> Task:
 
 def classifier(take: Take, batch: Batch, config: BaseConfig) -> Task:
     """The weighted sum of a text's features predicts its categories, which share its weight."""
-    values = jnp.where(batch.words == PAD, 0, batch.weights)
-    strips = jnp.einsum("sw,swd->sd", values, take("word", batch.words))
-    hidden = jax.ops.segment_sum(strips, batch.entity, len(batch.categories))
+    hidden = pool(take, "word", batch.words, batch.weights, (batch.entity, len(batch.categories)))
     weights = _shares(batch) * batch.importance[:, None]
     return Task(hidden[:, None], batch.categories, weights[:, None])
 
@@ -115,10 +114,10 @@ def _text_rows(
     parts, count = [], jnp.zeros(len(batch.words))
     if "entity" in tables:
         present = batch.entity != PAD
-        parts.append(take("entity", batch.entity) * present[:, None])
+        parts.append(pool(take, "entity", batch.entity[:, None], jnp.ones((len(present), 1))))
         count += present
     if "category" in tables:
-        parts.append((take("category", batch.categories) * _shares(batch)[..., None]).sum(1))
+        parts.append(pool(take, "category", batch.categories, _shares(batch)))
         count += (batch.categories != PAD).any(-1)
     return parts, count
 

@@ -1,7 +1,6 @@
-"""The one step behind every model: gather rows, take their gradient, update them."""
+"""The one step behind every model: read rows, take their gradient, update them."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,11 +10,13 @@ import optax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from catvec_jax.core.config import Config, forward
-from catvec_jax.core.loops import repeat, when
-from catvec_jax.core.optimizers import TableState, gather, init_table, update_rows, update_whole
+from catvec_jax.core.dealing import Deal
+from catvec_jax.core.loops import repeat
+from catvec_jax.core.reader import gradients, read
 from catvec_jax.core.sampling import Noise, sample, with_trees
-from catvec_jax.core.tracing import undeclared
+from catvec_jax.core.sparse import Gradient, gather
 from catvec_jax.core.types import PAD, Batch, Chunk, Params, Take
+from catvec_jax.core.updates import TableState, init_table, update_rows, update_whole
 
 Optimizers: TypeAlias = optax.GradientTransformation | Mapping[str, optax.GradientTransformation]
 """One optimiser for all the tables, or one for each by its name."""
@@ -44,13 +45,6 @@ def loss(params: Params, batch: Batch, config: Config) -> Float[Array, ""]:
     return _evaluate(partial(read, params), batch, config).loss
 
 
-def read(params: Params, name: str, ids: Any = None) -> Array:
-    """`take` on plain arrays: some rows of a table, or all of a dense parameter."""
-    if name not in params:
-        raise undeclared(name, params)
-    return jnp.asarray(params[name]) if ids is None else gather(params[name], jnp.asarray(ids))
-
-
 def init_state(params: Params, optimizer: Optimizers, frozen: tuple[str, ...] = ()) -> State:
     """The state before the first step, in which every table but the `frozen` ones learns."""
     rules = _by_table(optimizer, params, [name for name in params if name not in frozen])
@@ -62,51 +56,40 @@ def make_step(
     config: Config,
     optimizer: Optimizers,
     frozen_rows: Mapping[str, int | Int[ArrayLike, ""] | Bool[ArrayLike, " _rows"]] | None = None,
+    deal: Deal = Deal(),  # noqa: B008 - it is frozen
 ) -> Step:
     """Build `step(state, batch, scale=1.0) -> (state, info)`, where `scale` multiplies the rate.
 
     Its cost follows the batch, not the tables. `frozen_rows` holds some of a table's rows still:
-    the first so many, or those that a mask marks.
+    the first so many, or those that a mask marks. With a `deal`, it runs inside `jax.shard_map`,
+    and is the step of one device on all the devices' batches together.
     """
 
-    def descend(config: Config, state: State, batch: Batch, scale: Any) -> tuple[State, Info]:
-        lookups, info = _gradients(state.params, batch, config)
-        params, states = dict(state.params), dict(state.optimizer)
-        for name, rule in _by_table(optimizer, params, states).items():
-            still = (frozen_rows or {}).get(name, 0)
-            own = [(ids, grad) for table, ids, grad in lookups if table == name]
-            if own and own[0][0] is None:
-                total = reduce(jnp.add, (grad for _, grad in own))
-                after = update_whole(rule, params[name], states[name], total, scale, still)
-            else:
-                rows = [
-                    (
-                        jnp.where(
-                            gather(still, ids) if jnp.ndim(still) else ids < still, PAD, ids
-                        ).ravel(),
-                        grad.reshape(ids.size, grad.shape[-1]),
-                    )
-                    for ids, grad in own
-                ]
-                after = update_rows(rule, params[name], states[name], rows, scale)
-            params[name], states[name] = after
-        return State(params, states, state.step + 1), info
+    def moving(name: str, gradient: Gradient) -> Gradient:
+        """Without the rows that are frozen, or on another device."""
+        still, ids = (frozen_rows or {}).get(name, 0), gradient.entries.ids
+        ids = jnp.where(gather(still, ids) if jnp.ndim(still) else ids < still, PAD, ids)
+        return gradient._replace(entries=gradient.entries._replace(ids=deal.of(name).local(ids)))
 
     def step(state: State, batch: Batch, scale: Any = 1.0) -> tuple[State, Info]:
-        if not config.tiles or not config.needs_tree:
-            return descend(config, state, batch, scale)
-        tiled, untiled = replace(config, on_overflow=lambda _: None), replace(config, tiles=0)
-        if config.tiles_suffice:
-            return descend(tiled, state, batch, scale)
-        # Ask the loss whether this batch fits into `tiles`. The compiler drops the rest of that
-        # run. A batch that does not fit is scored without tiles.
-        answers = [jnp.array(False)]
-        asking = replace(config, on_overflow=answers.append)
-        info = _evaluate(partial(read, state.params), batch, asking)
-        overflows = reduce(jnp.logical_or, answers)
-        result = state, jax.tree.map(jnp.zeros_like, info)
-        result = when(~overflows, lambda r, *x: descend(tiled, r[0], *x), result, batch, scale)
-        return when(overflows, lambda r, *x: descend(untiled, r[0], *x), result, batch, scale)
+        def evaluate(take: Take) -> tuple[Float[Array, ""], Info]:
+            info = _evaluate(take, batch, config)
+            return info.loss, info
+
+        grads, info = gradients(evaluate, state.params, deal)
+        params, states = dict(state.params), dict(state.optimizer)
+        by_table = {name: [grad for table, grad in grads if table == name] for name in states}
+        scale = _after(scale, (by_table, info))
+        for name, rule in _by_table(optimizer, params, states).items():
+            own = by_table[name]
+            if own and not isinstance(own[0], Gradient):
+                total, still = reduce(jnp.add, own), (frozen_rows or {}).get(name, 0)
+                after = update_whole(rule, params[name], states[name], total, scale, still)
+            else:
+                own = [moving(name, grad) for grad in own]
+                after = update_rows(rule, params[name], states[name], own, scale)
+            params[name], states[name] = after
+        return State(params, states, state.step + 1), info
 
     return step
 
@@ -146,35 +129,13 @@ def run(
     return repeat(advance, jnp.cumprod(scales != 0).sum(), len(scales), start)
 
 
-def _gradients(
-    params: Params, batch: Batch, config: Config
-) -> tuple[list[tuple[str, Any, Array]], Info]:
-    """For each call of `take`, its name, its ids, and the gradient of what it returned.
+def _after(scale: Any, results: Any) -> Float[Array, ""]:
+    """`scale`, made to wait for some results.
 
-    A first run, on shapes alone, finds what is taken. The second adds an array of zeros to each
-    result of `take`, and is differentiated by those arrays. The compiler drops the additions.
+    Every read of a table must come before its update, or XLA updates a copy of the table.
     """
-    names, shapes = [], []
-
-    def note(name: str, ids: Any = None) -> Array:
-        rows = read(params, name, ids)
-        names.append(name)
-        shapes.append(jax.ShapeDtypeStruct(rows.shape, rows.dtype))
-        return rows
-
-    def shifted_loss(shifts: list[Array]) -> tuple[Float[Array, ""], tuple[list, Info]]:
-        all_ids: list[Array | None] = []
-
-        def take(name: str, ids: Any = None) -> Array:
-            all_ids.append(None if ids is None else jnp.asarray(ids))
-            return read(params, name, ids) + shifts[len(all_ids) - 1]
-
-        info = _evaluate(take, batch, config)
-        return info.loss, (all_ids, info)
-
-    jax.eval_shape(lambda: _evaluate(note, batch, config))
-    grads, (all_ids, info) = jax.grad(shifted_loss, has_aux=True)([*map(jnp.zeros_like, shapes)])
-    return list(zip(names, all_ids, grads, strict=True)), info
+    arrays = [array for array in jax.tree.leaves(results) if array.size and array.dtype.kind == "f"]
+    return jnp.where(jnp.isnan(sum(array.ravel()[0] for array in arrays)), jnp.nan, scale)
 
 
 def _evaluate(take: Take, batch: Batch, config: Config) -> Info:

@@ -1,13 +1,9 @@
 """The Huffman tree of hierarchical softmax. It is built once, on the host."""
 
 import numpy as np
-from jaxtyping import Array, Int, Real
+from jaxtyping import Real
 
 from catvec_jax.core.types import PAD, Tree
-
-TILE = 4
-"""A *tile* is this many consecutive nodes of one path. They are scored together, so that they
-share one copy of the hidden vector."""
 
 
 def huffman(counts: Real[np.ndarray, " words"]) -> Tree:
@@ -63,11 +59,3 @@ def graft(tree: Tree, counts: Real[np.ndarray, " new_words"]) -> Tree:
 
     sides = below_root(tree, 0, -1), below_root(new, old - 1, 1)
     return Tree(*(np.concatenate(parts) for parts in zip(*sides, strict=True)))
-
-
-def path_tiles(
-    nodes: Int[Array | np.ndarray, "paths depth"], dense_nodes: int
-) -> Int[Array | np.ndarray, " paths"]:
-    """The tiles that each path needs for its nodes outside the dense ones."""
-
-    return (((nodes >= dense_nodes) & (nodes != PAD)).sum(-1) + TILE - 1) // TILE

@@ -6,7 +6,7 @@ repeats a few words of its neighbours, its *halo*, as context that is not predic
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from jaxtyping import Array, ArrayLike, Float, Int
@@ -116,18 +116,11 @@ class BaseConfig:
     """What the softmax takes off the true logit."""
     dense_nodes: int = 64
     """Huffman nodes scored as one matrix product. It changes the speed, not the result."""
-    tiles: int | None = None
-    """The room that a step has for a batch's `path_tiles`. `None` makes room for any batch. A
-    batch that needs more takes a slower way to the same result."""
-    tiles_suffice: bool = field(default=False, repr=False, kw_only=True)
-    """Set by `batches` alone, which counts them. The slower way then need not be compiled."""
-    on_overflow: Callable | None = field(default=None, compare=False, repr=False, kw_only=True)
-    """Set by the step alone. Hierarchical softmax tells it whether `tiles` is too low."""
 
     def __post_init__(self) -> None:
         if self.pooling not in ("sum", "mean", "concat"):
             raise ValueError(f"Config.pooling is {self.pooling!r}. Choose from: sum, mean, concat.")
-        for name in ("dim", "window", "negatives", "dense_nodes"):
+        for name in ("dim", "window", "negatives"):
             if getattr(self, name) < 1:
                 raise ValueError(f"Config.{name} is {getattr(self, name)}. Give 1 or more.")
         if isinstance(self.shared, list):
@@ -136,5 +129,5 @@ class BaseConfig:
             raise ValueError(
                 f"Config.shared is {self.shared}. Give (groups, draws), each 1 or more, or None."
             )
-        if self.tiles is not None and self.tiles < 0:
-            raise ValueError(f"Config.tiles is {self.tiles}. Give 0 or more, or None.")
+        if self.dense_nodes < 0:
+            raise ValueError(f"Config.dense_nodes is {self.dense_nodes}. Give 0 or more.")

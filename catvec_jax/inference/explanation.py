@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,34 +12,53 @@ from catvec_jax.core.ragged import Ragged, leaders
 from catvec_jax.inference import ranking
 from catvec_jax.inference.trained import Trained
 from catvec_jax.members.classifier import Classifier
+from catvec_jax.members.search import highest
 from catvec_jax.members.vectors import VectorModel
 from catvec_jax.text.reader import Texts
+from catvec_jax.text.threads import in_threads
 from catvec_jax.text.tokenizer import LANG_MARK, Tokens
 
 WORDS, SHORTLIST, NEIGHBOURS = 5, 8, 3
-_TEXTS = 1024
+EXACT_BELOW, CATEGORIES = 50_000, 5
+"""With more items, a classifier's neighbours are sought in a text's 5 leading categories."""
+_TEXTS = 2048
 
 
 def explain(
-    model: Trained, texts: Texts, categories: Int[np.ndarray, " texts"]
+    model: Trained, texts: Texts, categories: Int[np.ndarray, "texts n"]
 ) -> Iterator[tuple[list[str], list[str]]]:
-    """For each text and its category (or -1), the deciding words and the ids of its neighbours.
+    """For each text, given its leading categories or -1: its deciding words and neighbours' ids.
 
     A word's weight is how far the category's score falls when the word is left out. Only the
     words that score highest by themselves are tried.
     """
     found = np.zeros((len(texts), 0), int)
-    known = categories >= 0
-    placed = known
     if ranking.spatial(model.members):
         queries = ranking.embed(model.members, texts)
-        _, found = ranking.nearest_items(model.members, queries, model.items.labelled, NEIGHBOURS)
-        placed = known & queries.any(1)
-    for start in range(0, len(texts), _TEXTS):
+        found = np.where(queries.any(1, keepdims=True), _neighbours(model, queries, categories), -1)
+
+    def deciding(start: int) -> list[list[str]]:
         rows = np.arange(start, min(start + _TEXTS, len(texts)))
-        words = _deciding_words(model, texts.tokens.take(rows), categories[rows], found[rows])
-        for row, own in zip(rows.tolist(), words, strict=True):
-            yield own * int(known[row]), model.items.ids[found[row]].tolist() * int(placed[row])
+        return _deciding_words(model, texts.tokens.take(rows), categories[rows, 0], found[rows])
+
+    each = in_threads if ranking.suits_threads(model.members) and len(texts) > _TEXTS else map
+    words = chain.from_iterable(each(deciding, range(0, len(texts), _TEXTS)))
+    for own, near, best in zip(words, found, categories[:, 0].tolist(), strict=True):
+        yield (own, model.items.ids[near[near >= 0]].tolist()) if best >= 0 else ([], [])
+
+
+def _neighbours(
+    model: Trained, queries: Float[np.ndarray, "texts dim"], categories: Int[np.ndarray, "texts n"]
+) -> Int[np.ndarray, "texts k"]:
+    """The nearest items, or -1."""
+    members, items = model.members, model.items
+    if len(items) < EXACT_BELOW or not ranking.classifiers(members):
+        return ranking.nearest_items(members, queries, items.labelled, NEIGHBOURS)[1]
+    near = ranking.nearest_within(members, items, queries, categories[:, :CATEGORIES], NEIGHBOURS)
+    cosines, found = (part.reshape(len(queries), -1) for part in near)
+    again = np.tril(found[:, :, None] == found[:, None], -1).any(2)  # an item of several of them
+    best, _ = highest(np.where(again, -2, cosines), NEIGHBOURS)
+    return np.take_along_axis(np.where(again, -1, found), best, axis=1)
 
 
 def _deciding_words(

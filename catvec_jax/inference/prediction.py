@@ -119,7 +119,7 @@ def predict_texts(model: Trained, texts: Texts, question: Question) -> list[Pred
     }
     reasons: Iterable[tuple[Any, Any]] = repeat((None, None))
     if question.explain:
-        reasons = explain(model, texts, np.where(chances[:, 0] > 0, ids[:, 0], -1))
+        reasons = explain(model, texts, np.where(chances > 0, ids, -1))
     predictions = []
     columns = (
         column.tolist() for column in (ids[:, :width], chances[:, :width], named, steps, confidence)

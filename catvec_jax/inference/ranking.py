@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -11,11 +12,13 @@ from jaxtyping import Bool, Float, Int
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.members.arrays import side_by_side
 from catvec_jax.members.classifier import Classifier
+from catvec_jax.members.design import OWN
 from catvec_jax.members.items import Items
 from catvec_jax.members.protocol import Member
 from catvec_jax.members.search import CELLS, highest, nearest
 from catvec_jax.members.vectors import OutsideVectors, VectorModel
 from catvec_jax.text.reader import Texts
+from catvec_jax.text.threads import in_threads, thread_count
 
 Spatial = VectorModel | OutsideVectors
 
@@ -28,6 +31,8 @@ SHARPNESS = 15.0
 LEADERS, CLOSE, SEARCHED = 3, 4.0, 2048
 """Beside a classifier, only the 3 leading categories within 4 of the top logit are searched for
 neighbours, and only each one's latest 2,048 items."""
+THREAD_WORDS = 8_000
+"""Words that repay a thread."""
 
 
 @dataclass(frozen=True)
@@ -124,14 +129,38 @@ def rank(
         familiarity = np.max([member.familiarity(texts) for member in spatial(members)], axis=0)
         results = (_by_vote(items, cosines, found, rule, top) for rule in rules)
         return [Ranking(*result, cosines[:, 0], known, familiarity) for result in results]
+    count = min(len(texts.tokens.ids.values) // THREAD_WORDS, len(texts))
+    if count < 2 or not suits_threads(members):
+        return _by_logit_and_vote(members, items, present, rules, top, texts)
+    parts = map(texts.take, np.array_split(np.arange(len(texts)), min(count, thread_count())))
+    ranked = in_threads(partial(_by_logit_and_vote, members, items, present, rules, top), parts)
+    return list(map(Ranking.concatenate, zip(*ranked, strict=True)))
+
+
+def suits_threads(members: Sequence[Member]) -> bool:
+    """Whether NumPy does all the work. A thread of ours would lack the caller's JAX settings."""
+    fitted = any(isinstance(member, VectorModel) and member.fitted for member in members)
+    return not fitted and all(member.design.model != OWN for member in classifiers(members))
+
+
+def _by_logit_and_vote(
+    members: Sequence[Member],
+    items: Items,
+    present: Bool[np.ndarray, " categories"],
+    rules: Sequence[Rule],
+    top: int,
+    texts: Texts,
+) -> list[Ranking]:
     ranking = by_logit(classifiers(members), present, texts, top)
     if not spatial(members) or top < 2 or not any(rule.weight for rule in rules):
         return [ranking] * len(rules)
     close = ranking.scores[:, :LEADERS] > ranking.scores[:, :1] - CLOSE
     rows = np.flatnonzero(close[:, 1] & ranking.known)
     leaders = np.where(close[rows], ranking.ids[rows, :LEADERS], -1)
-    voters = _nearest_within(members, items, embed(members, texts.take(rows)), leaders, most)
-    return [_with_vote(ranking, rows, *voters, rule) for rule in rules]
+    queries, most = embed(members, texts.take(rows)), max(rule.neighbours for rule in rules)
+    cosines, found = nearest_within(members, items, queries, leaders, most)
+    weights = np.where(found >= 0, items.weights[found], 0)
+    return [_with_vote(ranking, rows, cosines, weights, rule) for rule in rules]
 
 
 def by_logit(
@@ -213,19 +242,19 @@ def _by_vote(
     return ids.padded(width, 0)[:, :top], scores
 
 
-def _nearest_within(
+def nearest_within(
     members: Sequence[Member],
     items: Items,
     queries: Float[np.ndarray, "texts dim"],
     leaders: Int[np.ndarray, "texts leaders"],
     k: int,
-) -> tuple[Float[np.ndarray, "texts leaders k"], Float[np.ndarray, "texts leaders k"]]:
-    """The cosines and weights of the `k` nearest items of each of a text's leaders.
+) -> tuple[Float[np.ndarray, "texts leaders k"], Int[np.ndarray, "texts leaders k"]]:
+    """The cosines and indices of the `k` nearest items of each of a text's leaders.
 
-    Where a leader has fewer, the rest have the cosine -1 and no weight.
+    Where a leader has fewer, the rest have the cosine -1 and the index -1.
     """
     cosines = np.full((leaders.size, k), -1, np.float32)
-    weights = np.zeros_like(cosines)
+    found = np.full(cosines.shape, -1)
     order = np.argsort(leaders.ravel(), kind="stable")
     categories, starts = np.unique(leaders.ravel()[order], return_index=True)
     own = items.by_category
@@ -235,8 +264,8 @@ def _nearest_within(
             scores = queries[slots // leaders.shape[1]] @ item_vectors(members, rows).T
             best = np.argpartition(scores, -min(k, len(rows)), axis=1)[:, -k:]
             cosines[slots, : len(rows)] = scores[np.arange(len(slots))[:, None], best]
-            weights[slots, : len(rows)] = items.weights[rows[best]]
-    return cosines.reshape(*leaders.shape, k), weights.reshape(*leaders.shape, k)
+            found[slots, : len(rows)] = rows[best]
+    return cosines.reshape(*leaders.shape, k), found.reshape(*leaders.shape, k)
 
 
 def _with_vote(

@@ -57,7 +57,9 @@ class Classifier:
         The vector is zero for a text with no known word or part of one. Marks alone say too little.
         """
         kinds = count_features(texts.tokens, self.multilingual)
-        bags, shares = self.features.weigh(kinds), self.features.known_shares(kinds, texts.tokens)
+        places = self.features.places(kinds)
+        bags = self.features.weigh(kinds, places)
+        shares = self.features.known_shares(kinds, places, texts.tokens)
         if self.design.model == OWN:
             hidden = self.pool(bags.by_id(len(self.features)))
         else:

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 from catvec_jax import core
 from catvec_jax.core.ragged import Ragged, batches_of, round_up
 from catvec_jax.core.strips import strip_counts
-from catvec_jax.core.word_batches import Cutter, halo, with_tiles
+from catvec_jax.core.word_batches import Cutter, halo
 from catvec_jax.members.design import OWN, Design
 from catvec_jax.members.forks import require_jax
 
@@ -39,7 +39,7 @@ class IteratedFit:
     ) -> None:
         self._task = f"Fitting vectors to new texts with {name}"
         require_jax(self._task)
-        self._config, self._paths, self._draws, self._rate = design.config(name), paths, draws, rate
+        self._config, self._draws, self._rate = design.config(name), draws, rate
         self._infer = _infer_summed if design.summed and design.model == OWN else _infer
         own, self._length = self._config.architecture.own or (), tables["output"].shape[1]
         if design.summed:
@@ -68,10 +68,6 @@ class IteratedFit:
                     np.zeros((0, 1), np.int32),
                     np.zeros(0, np.float32),
                 )
-                if self._paths:
-                    paths = self._paths["nodes"][ids[weights > 0]]
-                    tiles = round_up(int(core.path_tiles(paths, config.dense_nodes).sum()), 512)
-                    config = with_tiles(config, tiles)
                 fit = self._infer(params, chunk, self._draws, tree, config, size, self._rate)
                 fitted.append((batch, fit))
             for batch, result in fitted:

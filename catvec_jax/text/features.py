@@ -43,6 +43,10 @@ class Counts(NamedTuple):
     matrix: sparse.csr_array
 
 
+Places = list[Int[np.ndarray, " _keys"]]
+"""For each kind, where each of its keys is among a classifier's, or -1."""
+
+
 class Bags(NamedTuple):
     """Weighted features. Column `j` of the matrix is the feature with id `ids[j]`."""
 
@@ -90,39 +94,42 @@ class Features:
             total,
         )
 
-    def weigh(self, kinds: Sequence[Counts]) -> Bags:
+    def places(self, kinds: Sequence[Counts]) -> Places:
+        return [self._find(kind.keys) for kind in kinds]
+
+    def weigh(self, kinds: Sequence[Counts], places: Places | None = None) -> Bags:
         """Sublinear TF-IDF, each kind scaled to its entry in `LENGTHS`.
 
         Unknown features count in the length and are then dropped, so an unfamiliar text gets a
         short vector, and a low confidence.
         """
-        weighted = []
-        for (keys, counts), length in zip(kinds, LENGTHS, strict=True):
-            at = self._find(keys)
+        weighted, places = [], places or self.places(kinds)
+        for (keys, counts), at, length in zip(kinds, places, LENGTHS, strict=True):
             weights = np.where(at >= 0, self.weights[at], self.UNSEEN * idf(1, self.texts))
             weighted.append(Counts(keys, unit_tfidf(counts, weights, length)))
-        return self.known(weighted)
+        return self.known(weighted, places)
 
-    def known(self, kinds: Sequence[Counts]) -> Bags:
+    def known(self, kinds: Sequence[Counts], places: Places | None = None) -> Bags:
         """The kinds side by side, without the unknown features."""
         ids, blocks = [], []
-        for keys, block in kinds:
-            at = self._find(keys)
+        for (keys, block), at in zip(kinds, places or self.places(kinds), strict=True):
             known = np.flatnonzero(at >= 0)
             blocks.append(block if len(known) == len(keys) else block[:, known])
             ids.append(self.ids[at[known]])
         return Bags(np.concatenate(ids), sparse.hstack(blocks, format="csr"))
 
-    def known_shares(self, kinds: Sequence[Counts], tokens: Tokens) -> Float[np.ndarray, " texts"]:
+    def known_shares(
+        self, kinds: Sequence[Counts], places: Places, tokens: Tokens
+    ) -> Float[np.ndarray, " texts"]:
         """The mean known share of each text's words, pairs and n-grams. Marks alone give 0."""
 
-        def share(kind: Counts) -> Float[np.ndarray, " texts"]:
-            known = np.stack([self._find(kind.keys) >= 0, np.ones(len(kind.keys), bool)], axis=1)
-            counts = kind.matrix @ known.astype(np.float32)
-            return counts[:, 0] / np.maximum(counts[:, 1], 1e-9)
+        def share(kind: int) -> Float[np.ndarray, " texts"]:
+            matrix, known = kinds[kind].matrix, (places[kind] >= 0).astype(np.float32)
+            return (matrix @ known) / np.maximum(matrix @ np.ones_like(known), 1e-9)
 
-        spelling = tokens.share(self.word_ids(tokens.words) >= 0) + share(kinds[-1])
-        return (spelling + share(kinds[1])) / 3 * (spelling > 0)
+        _, place = _distinct(_key(tokens.word_hashes))
+        spelling = tokens.share((places[0] >= 0)[place]) + share(-1)
+        return (spelling + share(1)) / 3 * (spelling > 0)
 
     def word_ids(self, words: Sequence[str]) -> Int[np.ndarray, " words"]:
         """The id of the feature that each word is, or -1."""
@@ -140,7 +147,7 @@ def count_features(tokens: Tokens, multilingual: bool) -> list[Counts]:
     """Words, pairs and n-grams. Languages keep their words apart, and share their n-grams."""
     ids, positions = tokens.ids, tokens.ids.positions.astype(np.float32)
     weights = 1 + LEAD_BOOST / (1 + (positions / LEAD_LENGTH) ** 2)
-    hashes = hash_words(tokens.words)
+    hashes = tokens.word_hashes
     words = _tally(weights, ids, Ragged.singles(hashes))
 
     # A text's first and last words each make a pair with the edge of the text.

@@ -15,9 +15,9 @@ def hash_words(words: Sequence[str]) -> UInt64[np.ndarray, " words"]:
     return np.add.reduceat(mix(placed + np.uint64(1)), spelt.offsets[:-1])
 
 
-def hash_texts(words: Sequence[str], texts: Ragged) -> UInt32[np.ndarray, " texts"]:
-    """A hash of each text's sequence of words. It is never 0, which stands for not known."""
-    placed = mix(hash_words(words)[texts.values] + texts.positions.astype(np.uint64))
+def hash_texts(words: UInt64[np.ndarray, " words"], texts: Ragged) -> UInt32[np.ndarray, " texts"]:
+    """A hash of each text's sequence of words, from theirs. It is never 0, which means unknown."""
+    placed = mix(words[texts.values] + texts.positions.astype(np.uint64))
     sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(placed)])
     return np.maximum(np.diff(sums[texts.offsets]) >> 32, 1).astype(np.uint32)
 

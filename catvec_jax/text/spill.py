@@ -13,7 +13,7 @@ from jaxtyping import Int
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.files.temporary import discard, naming_full_folder
 
-BUDGET = 64 * 2**20
+BUDGET = 32 * 2**20
 """Bytes that one store keeps in memory."""
 
 
@@ -67,6 +67,9 @@ class TokenStore:
         self._lengths: list[np.ndarray] = [np.zeros(0, np.int64)]
         self._offsets: Any = None
         self._file = _file_of(self)
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
 
     def append(self, texts: Ragged) -> None:
         with naming_full_folder():

@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import regex
-from jaxtyping import Bool, Float, Int, UInt32
+from jaxtyping import Bool, Float, Int, UInt32, UInt64
 
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.files.cells import Text
-from catvec_jax.text.hashes import hash_texts
+from catvec_jax.text.hashes import hash_texts, hash_words
 from catvec_jax.text.japanese.segmenting import segment
 from catvec_jax.text.spelling import EDITION, normalise
 
@@ -35,7 +35,9 @@ _TOKENS = {
     2: rf"{_WORD}|\p{{Regional_Indicator}}{{2}}|\S\p{{M}}*|\n",
 }
 """For each edition of the spelling rules: a word, any other character, or a line break."""
-_BY_CHARACTER = {n: regex.compile(token, regex.V1) for n, token in _TOKENS.items()}
+_COMMON = r"\n|[a-z0-9]++(?![^\0-\x7f]|[+#])|[!-/:-@](?![^\0-\x7f])"
+"""ASCII tokens that those patterns would find too, but more slowly."""
+_BY_CHARACTER = {n: regex.compile(f"{_COMMON}|{token}", regex.V1) for n, token in _TOKENS.items()}
 _BY_RUN = {n: regex.compile(rf"[{_JAPANESE}]+|{token}", regex.V1) for n, token in _TOKENS.items()}
 _has_picture = regex.compile(r"[[\p{Extended_Pictographic}\p{So}]--[\0-\u218f]]", regex.V1).search
 _has_kana = regex.compile(rf"[{_KANA}]").search
@@ -71,6 +73,10 @@ class Tokens:
         """Whether each of `words` is more than a mark."""
         return are_words(self.words, self.edition)
 
+    @cached_property
+    def word_hashes(self) -> UInt64[np.ndarray, " words"]:
+        return hash_words(self.words)
+
     def having(self, which: Bool[np.ndarray, " words"]) -> Bool[np.ndarray, " texts"]:
         """Whether each text has one of these words."""
         return np.diff(np.flatnonzero(which[self.ids.values]).searchsorted(self.ids.offsets)) > 0
@@ -83,7 +89,7 @@ class Tokens:
     @cached_property
     def hashes(self) -> UInt32[np.ndarray, " texts"]:
         """The same for texts with the same words in the same order, whatever their marks."""
-        return hash_texts(self.words, self.ids.keep(self.worded[self.ids.values]))
+        return hash_texts(self.word_hashes, self.ids.keep(self.worded[self.ids.values]))
 
     def texts(self) -> list[list[str]]:
         return [[self.words[index] for index in row] for row in self.ids]

@@ -15,15 +15,16 @@ from safetensors.numpy import save_file
 from catvec_jax import core
 from catvec_jax.errors import CatvecError
 from catvec_jax.files.atomic import OWNER_ONLY, PARTIAL, atomic
-from catvec_jax.inference.trained import Trained
+from catvec_jax.members.design import builtin_names
 from catvec_jax.settings import Settings
-from catvec_jax.text.corpus import Corpus
+from catvec_jax.training.configs import member_configs
 from catvec_jax.training.control import Control
-from catvec_jax.training.devices import place_like, to_host
+from catvec_jax.training.layout import overwrite, to_host
+from catvec_jax.training.stage import Stage
 
 FORMAT = "1"
 SUFFIX = ".checkpoint.safetensors"
-ENOUGH = 0.01
+ENOUGH = 0.03
 """Training winds down once an epoch lowers the validation loss by less than this fraction."""
 
 
@@ -35,6 +36,8 @@ class Position:
     """Where it will end. Early stopping lowers this."""
     epoch: int = 0
     block: int = 0
+    done: float = 0.0
+    """The epochs that are done, which holds for any number of devices. 0.1.0 had only `block`."""
     loss: float = 0.0
     weight: float = 0.0
     losses: list[float] = field(default_factory=list)
@@ -58,14 +61,26 @@ def path_of(control: Control, stage: str, member: int) -> Path | None:
     return None if control.checkpoints is None else Path(control.checkpoints, name)
 
 
-def identity(corpus: Corpus, model: Trained, settings: Settings) -> str:
+def identity(stage: Stage) -> str:
     """Differs between any two runs that could not share a checkpoint."""
+    corpus, model, settings = stage.corpus, stage.model, stage.settings
     start = float(settings.word_vectors.vectors.sum()) if settings.word_vectors else None
     if settings.tables is not None:
         start = sum((float(np.sum(table)) for table in settings.tables.values()), start or 0.0)
     run = (corpus.fingerprint, len(model.items), len(model.categories), model.options, start)
     names = [recipe.name for recipe in settings.recipes]
-    return f"{run} {names}" if corpus.as_released else f"2 {run} {names} {model.rows_read}"
+    if corpus.as_released:
+        return f"{run} {names}"
+    return f"2 {run} {names} {model.rows_read}{_own_functions(settings, stage.control)}"
+
+
+def _own_functions(settings: Settings, control: Control) -> str:
+    """Keeps a run from resuming the checkpoint of another function with the same name."""
+    if control.checkpoints is None:
+        return ""
+    configs = filter(None, member_configs(settings))
+    own = (config for config in configs if not all(builtin_names(config)))
+    return "".join(f" {number:z.3f}" for config in own for number in core.fingerprint(config))
 
 
 def from_first_release(control: Control) -> bool:
@@ -101,8 +116,8 @@ def restore(path: Path, identity: str, like: core.State) -> tuple[core.State, Po
                     f"{path} was made with other data or settings, or before the model's latest "
                     f"update. Use the same again. {remedy}"
                 )
-            leaves = [
-                place_like(file.get_tensor(name), leaf) for name, leaf in _leaves(like).items()
+            leaves = [  # the tables may have had more spare rows, or fewer
+                overwrite(leaf, file.get_tensor(name)) for name, leaf in _leaves(like).items()
             ]
     except SafetensorError as error:
         raise CatvecError(f"{path} is damaged ({error}). {remedy}") from error

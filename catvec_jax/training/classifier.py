@@ -9,7 +9,7 @@ from jaxtyping import Float
 from scipy import sparse
 
 from catvec_jax import core
-from catvec_jax.core.batching import step_size
+from catvec_jax.core.ragged import Ragged
 from catvec_jax.inference.calibration import HeldOut
 from catvec_jax.inference.ranking import CANDIDATES, leading
 from catvec_jax.members.classifier import Classifier
@@ -18,7 +18,8 @@ from catvec_jax.members.pooling import OwnPooling
 from catvec_jax.members.profiles import Profiles
 from catvec_jax.text.features import count_features
 from catvec_jax.text.spill import Shards
-from catvec_jax.training import devices
+from catvec_jax.training import classifier_plan as plan
+from catvec_jax.training import devices, layout
 from catvec_jax.training.configs import learns_codes
 from catvec_jax.training.encoding import Bags, Encoded, encode_features
 from catvec_jax.training.loop import fit
@@ -37,10 +38,6 @@ from catvec_jax.training.state import (
 from catvec_jax.training.statistics import Bayes
 from catvec_jax.training.tables import given_rows
 
-RATES = {"row-adagrad": 3.0, "adagrad": 0.3, "adam": 0.02, "sgd": 1.0}
-MOST_EPOCHS, PLAIN_EPOCHS = 30, 6
-"""With early stopping, and where there are no held-out rows to stop on."""
-
 _category_codes = jax.jit(core.category_codes, static_argnums=(1, 2))
 
 
@@ -51,6 +48,9 @@ def train_classifier(
     new = stage.known + np.flatnonzero(stage.corpus.categories.lengths)
     if before and not len(new):
         return replace(before, vocabulary=before.vocabulary.grown(stage.words, stage.min_count)), []
+    # Held-out rows are learnt with the steps that their fold has compiled.
+    planned = stage.known if stage.capacities else 0
+    stage = stage.on_devices(plan.useful_devices(stage, planned or len(new)))
     config = before.design.continued(config) if before else config
     before = before if stage.known else None  # with no old row, there is nothing to remember
     data = encode_features(stage, before, nodes=not all(builtin_names(config)))
@@ -67,18 +67,23 @@ def train_classifier(
         data,
         shards=_with_rehearsal(data.shards, rehearsal, count, bayes),
         importance=rehearsal.importance,
-        sizes=sizes._replace(words=devices.capacity(sizes.words, stage.mesh)),
+        sizes=sizes._replace(words=stage.capacity(number, "words", sizes.words)),
     )
-    state, losses = _fit(config, data, before, rows, number, len(new) + len(rehearsal.items))
+    texts = planned or len(new) + len(rehearsal.items)
+    state, losses = _fit(config, data, before, rows, number, texts)
 
     devices.release_memory()
-    name, tables = stage.settings.recipes[number].name, host_tables(state)
+    name = stage.settings.recipes[number].name
+    tables = {
+        table: (layout.host_rows if table == "word" else layout.to_host)(state.params[table])
+        for table in sorted(state.params)
+    }
     addend = bayes.rows(tables["output"]) if bayes else None
     epochs = before.epochs if before else len(losses)
     member = classifier_member(name, tables, data, config, epochs, profiles, addend)
     sums = row_sums(state.optimizer["word"]) if "word" in tables else None
     if sums is not None:
-        member = replace(member, accumulators=np.array(devices.to_host(sums)[: sizes.words]))
+        member = replace(member, accumulators=np.array(layout.to_host(sums)[: sizes.words]))
     return replace(member, codes_used=codes_used), losses
 
 
@@ -96,6 +101,9 @@ def classifier_member(
     named = stage.items.categories.take(np.concatenate([items for items, _ in data.sample]))
     bags = sparse.vstack([bags for _, bags in data.sample])
     profiles = Profiles() if profiles is None else profiles
+    profiles = profiles.with_rows(bags, named, stage.sizes_before, stage.categories.counts)
+    del bags
+    devices.release_memory()
     declared = {table: tables[table] for table in tables if table not in ("word", "output")}
     return Classifier(
         name=name,
@@ -103,11 +111,11 @@ def classifier_member(
         vocabulary=data.vocabulary,
         multilingual=stage.corpus.reader.langs is not None,
         features=data.features,
-        table=to_float16(name, tables.get("word", np.zeros((0, 0)))[:features], addend),
+        table=to_float16(name, tables.get("word", np.zeros((0, 0))), addend, features),
         accumulators=np.zeros(0, np.float32),
         codes=np.array(tables["output"], np.float32),
         codes_used=len(tables["output"]),
-        profiles=profiles.with_rows(bags, named, stage.sizes_before, stage.categories.counts),
+        profiles=profiles,
         epochs=epochs,
         declared=stored_tables(name, declared, design, data),
     )
@@ -181,19 +189,21 @@ def _fit(
     texts: int,
 ) -> tuple[core.State, list[float]]:
     stage, settings = data.stage, data.stage.settings
-    optimizer = choose_optimizer(settings, RATES, config)
+    optimizer = choose_optimizer(settings, plan.rates(stage), config)
     needed = devices.size_of(state_shapes(config, data.sizes, optimizer)) * 3 // 2
     what = f"The classifier's {len(data.features):,} features at {config.dim} dimensions"
     devices.require_memory(needed, stage.mesh, what)
+    devices.release_memory()
     epochs = settings.epochs or stage.epochs or (before.epochs if before else None)
     validate = _validator(config, data) if stage.held_out and not epochs else None
     batches = core.batches(
         data,
         config,
-        epochs or (MOST_EPOCHS if validate else PLAIN_EPOCHS),
+        epochs or (plan.MOST_EPOCHS if validate else plan.PLAIN_EPOCHS),
         seed=settings.seed,
-        size=settings.batch_size or _batch_size(texts),
+        size=stage.share_of(settings.batch_size) or plan.batch_size(stage, texts),
         cooldown=1,
+        devices=stage.devices,
         store=Shards(),
     )
     sums = {"word": before.accumulators} if before else {}
@@ -205,12 +215,6 @@ def _fit(
     )
 
 
-def _batch_size(texts: int) -> int:
-    """64 on a CPU and up to 1,024 elsewhere, but enough steps an epoch for a small corpus."""
-    most = 64 if devices.on_cpu() else step_size(texts // 64, 64, 1024)
-    return step_size(texts, 4, most)
-
-
 def _validator(config: core.Config, data: Encoded) -> Callable[[core.State], float]:
     """The log loss of up to 4,000 held-out rows."""
     stage = data.stage
@@ -220,13 +224,16 @@ def _validator(config: core.Config, data: Encoded) -> Callable[[core.State], flo
     kinds = count_features(texts.tokens.take(some), stage.corpus.reader.langs is not None)
     bags, truth = data.features.weigh(kinds).by_id(data.sizes.words), truth.take(some)
 
-    def pool(tables: dict[str, np.ndarray]) -> Float[np.ndarray, "texts dim"]:
-        linear = builtin_names(config)[0]
-        return bags @ tables["word"] if linear else OwnPooling(config, tables)(bags)
+    ids, narrow = Ragged(bags.indices, bags.indptr).distinct(data.sizes.words)
+
+    def pool(state: core.State) -> Float[np.ndarray, "texts dim"]:
+        if builtin_names(config)[0]:
+            return narrow.matrix(len(ids), bags.data) @ layout.host_rows(state.params["word"])[ids]
+        return OwnPooling(config, host_tables(state))(bags)
 
     def loss(state: core.State) -> float:
-        tables = host_tables(state)
-        ranking = leading(pool(tables), tables["output"], stage.categories.counts > 0, CANDIDATES)
+        codes = layout.to_host(state.params["output"])
+        ranking = leading(pool(state), codes, stage.categories.counts > 0, CANDIDATES)
         return HeldOut(ranking, truth).temperature_and_loss()[1]
 
     return loss

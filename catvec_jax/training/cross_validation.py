@@ -30,7 +30,7 @@ class Judged(NamedTuple):
 def cross_validate(run: Stage, count: int) -> Judged | None:
     """`None` if no fold leaves a row with a category to train on."""
     corpus, truth = run.corpus, run.corpus.category_ids(run.model.categories)
-    groups = corpus.groups()
+    groups, run = corpus.groups(), replace(run, capacities={})
     every = folds(groups, 1 / count, count, run.settings.seed)
     usable = [held for held in every if truth.lengths[held].sum() < len(truth.values)]
     if not usable:
@@ -41,6 +41,7 @@ def cross_validate(run: Stage, count: int) -> Judged | None:
         rest = corpus.take(np.setdiff1d(np.arange(len(corpus)), held))
         some = held_out_rows(corpus, held, run.model) if truth.lengths[held].any() else None
         fold = replace(run, name=f"fold {number + 1}", corpus=rest, held_out=some, epochs=epochs)
+        fold = replace(fold, alone=number == 0 or not devices.on_cpu())
         model = train_members(fold, in_threads=number == 0)[0]  # later folds have a thread each
         parts = np.array_split(held, -(-len(held) // (2 * MOST)))
         ranked = [HeldOut(model.rank(corpus.texts(part)), truth.take(part)) for part in parts]

@@ -15,10 +15,11 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from catvec_jax import core
-from catvec_jax.core.optimizers import gather
-from catvec_jax.training.devices import compiler_options, place_like, size_of, to_host
+from catvec_jax.core.sparse import gather
+from catvec_jax.training.devices import compiler_options, size_of
+from catvec_jax.training.layout import place_like, to_host
+from catvec_jax.training.runner import Run
 
-Run = Callable[..., tuple[core.State, core.Info]]
 Shared = dict[str, Any]
 """Each table that both lanes learn, with its sums of `row-adagrad`."""
 

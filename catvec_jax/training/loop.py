@@ -3,22 +3,22 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache, partial
-from itertools import islice
+from functools import partial
+from itertools import dropwhile, islice
 from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh
 
 from catvec_jax import core
 from catvec_jax.core.batching import Batches
 from catvec_jax.core.step import Optimizers
-from catvec_jax.training import checkpoint, devices
+from catvec_jax.training import checkpoint, devices, layout
 from catvec_jax.training.checkpoint import Position
 from catvec_jax.training.control import Epoch
 from catvec_jax.training.lanes import Lanes
 from catvec_jax.training.parallel import thread_pool
+from catvec_jax.training.runner import runner
 from catvec_jax.training.stage import Stage
 from catvec_jax.training.state import diverged
 
@@ -51,8 +51,9 @@ def fit(
         state, at = checkpoint.restore(path, stage.identity, state)
     key = jax.random.key(seed)
     keys = [key, *(jax.random.fold_in(key, core.PAD - n) for n in range(1, feed.lanes))]
-    noise = noise if stage.mesh else jax.device_put(noise)
+    noise = layout.everywhere(noise, layout.mesh_for(stage.mesh, optimizer))
     frozen = {name: np.asarray((frozen_rows or {}).get(name, 0)) for name in state.optimizer}
+    run = runner(state, batches.config, optimizer, stage.mesh)
     running: list[core.Info] = []
 
     def collect(keep: int = 0) -> None:
@@ -67,12 +68,12 @@ def fit(
         """The latest block is left running, so that the host prepares the next meanwhile."""
         while at.epoch < at.epochs:
             blocks = batches.epoch(at.epoch, at.epochs)
-            for block, scales, done in islice(blocks, at.block, None):
-                run = _runner(block.config, optimizer, stage.mesh)
+            left = dropwhile(lambda block: block[2] <= at.done, blocks) if at.block else blocks
+            for block, scales, done in left if at.done else islice(blocks, at.block, None):
                 inputs = zip(keys, block.chunks, scales, strict=True)
                 running.extend(lanes.advance(run, [(*own, noise, frozen) for own in inputs]))
                 collect(keep=feed.lanes)
-                at.block += 1
+                at.block, at.done = at.block + 1, float(done)
                 control.on_progress(f"{member}, {stage.name}", done, None if validate else epochs)
                 yield
             lanes.end_epoch()
@@ -102,15 +103,3 @@ def fit(
         checkpoint.save(path, stage.identity, state, at)
     control.on_progress(f"{member}, {stage.name}", at.epochs, at.epochs)
     return state, at.losses
-
-
-@lru_cache(maxsize=64)
-def _runner(
-    config: core.Config, optimizer: Optimizers, mesh: Mesh | None
-) -> Callable[..., tuple[core.State, core.Info]]:
-    def run(state: core.State, key: Any, chunks: Any, scales: Any, noise: Any, frozen: Any) -> Any:
-        step = core.make_step(config, optimizer, frozen)
-        state, info = core.run(step, state, key, chunks, scales, noise, config)
-        return devices.spread(state, mesh), info
-
-    return jax.jit(run, donate_argnums=0, compiler_options=devices.compiler_options())

@@ -16,7 +16,7 @@ from catvec_jax.training.parallel import in_parallel
 from catvec_jax.training.stage import Stage
 from catvec_jax.training.vectors import train_vectors
 
-LARGE = 200_000
+LARGE = 300_000
 """An update holds each member twice. From this many items on, they take turns to save memory."""
 
 

@@ -16,7 +16,8 @@ from catvec_jax.members.design import builtin_names
 from catvec_jax.settings import Custom
 from catvec_jax.training import vector_plan
 from catvec_jax.training.checks import check_members
-from catvec_jax.training.classifier import PLAIN_EPOCHS, classifier_member
+from catvec_jax.training.classifier import classifier_member
+from catvec_jax.training.classifier_plan import PLAIN_EPOCHS
 from catvec_jax.training.control import Control
 from catvec_jax.training.encoding import Encoded, encode_features, encode_words
 from catvec_jax.training.start import prepare, summarised

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 
+from catvec_jax.text.threads import one_blas_thread
 from catvec_jax.training.control import Control
 
 _SETTINGS = [one for one in vars(jax).values() if isinstance(one, type(jax.default_device))]
@@ -37,7 +38,7 @@ def in_parallel(jobs: Sequence[Callable[[], Any]], control: Control, threads: in
             failed.set()
             raise
 
-    with thread_pool(threads, "catvec") as pool:
+    with one_blas_thread, thread_pool(threads, "catvec") as pool:
         try:
             futures = [pool.submit(run, job) for job in jobs]
             running = set(futures)

@@ -1,6 +1,6 @@
 """One pass of training, and what follows from its rows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from catvec_jax.text.categories import Categories
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.reader import Texts
 from catvec_jax.text.vocabulary import WordCounts
-from catvec_jax.training import devices
+from catvec_jax.training import devices, layout
 from catvec_jax.training.configs import classifies, member_configs
 from catvec_jax.training.control import Control
 
@@ -47,6 +47,12 @@ class Stage:
     """The classifier's, where an earlier fold has settled them."""
     encodings: tuple[bool, ...] = (True,)
     """Which item vectors are wanted: encoded as new texts are, taken from training, or both."""
+    capacities: dict[tuple[int, str], int] | None = None
+    """The tables' sizes in the run's first stage, if the later ones are to keep them."""
+    useful_devices: int = 1
+    """How many devices the member being trained would gain from."""
+    alone: bool = True
+    """Whether no other stage trains beside it, so that it may take more than one device."""
 
     def __post_init__(self) -> None:
         require_jax("Training")
@@ -93,7 +99,27 @@ class Stage:
 
     @property
     def mesh(self) -> Mesh | None:
-        return devices.make_mesh(self.control.shard)
+        return devices.make_mesh(self.control.shard, self.useful_devices)
+
+    @property
+    def devices(self) -> int:
+        return self.mesh.size if self.mesh else 1
+
+    def on_devices(self, useful: int) -> "Stage":
+        return replace(self, useful_devices=useful) if self.alone and useful > 1 else self
+
+    def capacity(self, member: int, kind: str, rows: int) -> int:
+        """The rows to allocate. Stages whose tables are of one size share their compiled code."""
+        if self.capacities is not None:
+            growth = len(self.corpus.store) / len(self.corpus)
+            growth = {"entities": growth, "words": max(growth, 1.15)}.get(kind, 1)
+            room = layout.capacity(round(rows * growth), self.mesh)
+            rows = max(rows, self.capacities.setdefault((member, kind), room))
+        return layout.capacity(rows, self.mesh)
+
+    def share_of(self, batch_size: int | None) -> int | None:
+        """Each device's part of a step."""
+        return batch_size and max(batch_size // self.devices, 1)
 
     def importance(self) -> Float[np.ndarray, " items"]:
         """Each item's weight in the loss, with a mean of 1."""

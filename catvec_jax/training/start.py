@@ -13,7 +13,7 @@ from catvec_jax.files.columns import Columns, split_options
 from catvec_jax.files.records import Records, read_records
 from catvec_jax.files.word_vectors import WordVectors
 from catvec_jax.inference.trained import Summary, Trained
-from catvec_jax.members.design import builtin_names, row_kinds
+from catvec_jax.members.design import row_kinds
 from catvec_jax.settings import Outside, Settings
 from catvec_jax.text.categories import Categories
 from catvec_jax.text.corpus import Corpus
@@ -62,17 +62,7 @@ def prepare(data: Any, options: dict[str, Any], control: Control) -> Stage:
     )
     run = _with_named_tables(Stage(corpus, settings, control, model))
     check_weights(run)
-    identity = checkpoint.identity(corpus, model, settings)
-    return replace(run, identity=identity + _own_functions(settings, control))
-
-
-def _own_functions(settings: Settings, control: Control) -> str:
-    """Keeps a run from resuming the checkpoint of another function with the same name."""
-    if control.checkpoints is None:
-        return ""
-    configs = filter(None, member_configs(settings))
-    own = (config for config in configs if not all(builtin_names(config)))
-    return "".join(f" {number:z.3f}" for config in own for number in core.fingerprint(config))
+    return replace(run, identity=checkpoint.identity(run))
 
 
 def _needs_categories(config: core.Config) -> bool:

@@ -15,7 +15,8 @@ from catvec_jax.core.step import Optimizers
 from catvec_jax.errors import DivergedError
 from catvec_jax.members.design import Design, row_kinds
 from catvec_jax.settings import Settings
-from catvec_jax.training import devices
+from catvec_jax.text.threads import in_threads
+from catvec_jax.training import devices, layout
 from catvec_jax.training.encoding import Encoded
 from catvec_jax.training.stage import Stage
 
@@ -81,10 +82,10 @@ def start_state(
     initialise = _initialiser(config, sizes, optimizer, frozen, zeroed, stage.mesh)
     state = initialise(jax.random.key(stage.settings.seed))
     for name, (values, ids) in rows.items():
-        state.params[name] = devices.overwrite(state.params[name], values, ids)
+        state.params[name] = layout.overwrite(state.params[name], values, ids)
     for name, values in (sums or {}).items():
         if name in state.optimizer and row_sums(table := state.optimizer[name]) is not None:
-            inner = jax.tree.map(partial(devices.overwrite, rows=values), table.inner)
+            inner = jax.tree.map(partial(layout.overwrite, rows=values), table.inner)
             state.optimizer[name] = table._replace(inner=inner)
     return state
 
@@ -96,7 +97,7 @@ def row_sums(table: Any) -> Any:
 
 
 def host_tables(state: core.State) -> dict[str, np.ndarray]:
-    return {name: devices.to_host(state.params[name]) for name in sorted(state.params)}
+    return {name: layout.to_host(state.params[name]) for name in sorted(state.params)}
 
 
 def stored_tables(
@@ -124,15 +125,20 @@ def to_float16(
     member: str,
     table: Float[np.ndarray, "rows dim"],
     addend: Callable[[slice], Float[np.ndarray, "_some dim"]] | None = None,
-) -> Float16[np.ndarray, "rows dim"]:
-    """A table, plus any addend's rows, in the half precision that a model keeps."""
-    result = np.empty(table.shape, np.float16)
-    for start in range(0, len(table), 8192):
-        rows = slice(start, min(start + 8192, len(table)))
+    count: int | None = None,
+) -> Float16[np.ndarray, "_rows dim"]:
+    """A table or its first `count` rows, plus any addend's rows, in half precision."""
+    count = len(table) if count is None else min(count, len(table))
+    result = np.empty((count, *table.shape[1:]), np.float16)
+
+    def convert(start: int) -> None:
+        rows = slice(start, min(start + 8192, count))
         values = table[rows] + addend(rows) if addend else table[rows]
         if not max(values.max(), -values.min()) < 6e4:
             raise diverged(member, "its tables overflowed")
         result[rows] = values
+
+    list(in_threads(convert, range(0, count, 8192)))
     return result
 
 
@@ -165,4 +171,6 @@ def _initial(
 ) -> core.State:
     params = core.init(key, config, sizes)
     params |= {name: jax.numpy.zeros_like(params[name]) for name in zeroed}
-    return devices.spread(core.init_state(params, optimizer, frozen), mesh)
+    return layout.spread(
+        core.init_state(params, optimizer, frozen), config, layout.mesh_for(mesh, optimizer)
+    )

@@ -14,7 +14,7 @@ from catvec_jax.settings import Settings
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.split import folds
 from catvec_jax.training.configs import classifies, member_configs
-from catvec_jax.training.members import train_members
+from catvec_jax.training.members import LARGE, train_members
 from catvec_jax.training.stage import Labelled, Stage
 from catvec_jax.training.vector_plan import has_closed_form
 
@@ -40,6 +40,7 @@ def train_validated(run: Stage) -> Trained:
         model = train_members(replace(run, encodings=encodings[:1], epochs=epochs))[0]
         return replace(model, rule=rules[0], calibration=_unvalidated(model, run.settings))
     results, models = [], []
+    run = replace(run, capacities={}) if len(corpus.store) < LARGE else run
     for number, (rest, held) in enumerate(splits, 1):
         labelled = held_out_rows(corpus, held, run.model)
         fold = replace(run, name=f"fold {number}", corpus=corpus.take(rest), held_out=labelled)

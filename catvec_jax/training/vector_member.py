@@ -61,7 +61,7 @@ def vector_members(
     # Under an adaptive optimiser, a bag of words gives its longest directions to the categories,
     # if it has rows for them. The trial on training texts would then choose whitening wrongly.
     if not config.architecture.windows and not vector_plan.entity_only(config):
-        whiten &= stage.settings.optimizer == "sgd"
+        whiten &= vector_plan.uses_sgd(stage.settings)
     variants = {
         encoded: space.with_items(member, stage.corpus, trained, encoded, whiten)
         for encoded in set(encodings)
@@ -83,7 +83,7 @@ def _trained_vectors(
 
     def hidden(rows: Int[np.ndarray, " rows"]) -> Float[np.ndarray, "rows dim"]:
         named = data.categories.take(rows).padded(max(data.categories.lengths.max(), 1), core.PAD)
-        arguments = tables, data.entity[rows], named, data.noise.ancestors, config.without_tiles()
+        arguments = tables, data.entity[rows], named, data.noise.ancestors, config
         return np.asarray(_item_vectors(*arguments))
 
     return summed if design.summed else hidden

@@ -20,6 +20,7 @@ RATES = {
 }
 """A step of `row-adagrad` is never longer than its rate, however many words it covers. So a low
 rate leaves a row that is seldom visited near its start."""
+MESH_SLOTS, ACCELERATOR_SLOTS = 2**13, 2**17
 LANE_TOKENS, LANE_BYTES = 500_000, 1_250_000_000
 """A second lane needs an epoch of this many words to repay it, and may take this much memory."""
 
@@ -42,16 +43,22 @@ def rates(config: core.Config, epochs: int) -> dict[str, float]:
 
 
 def batch_size(config: core.Config, stage: Stage, tokens: int) -> int:
-    """Slots a step: what fits a core's cache or fills an accelerator, and many steps an epoch.
+    """A device's slots a step: what fits a core's cache or fills an accelerator, in many steps.
 
     Plain SGD adds up the gradients of a repeated word unscaled, so it needs small steps.
     """
     most = 512 if config.needs_tree else 1024 if config.architecture.windows else 1600
     if uses_sgd(stage.settings):
         most = 128
-    elif not devices.on_cpu():
-        most = max(most, min(2**17, 2 ** int(np.log2(tokens)) // 64))
-    return stage.settings.batch_size or step_size(tokens, 64, most)
+    elif stage.mesh or not devices.on_cpu():  # larger steps also wait less often for each other
+        each = (MESH_SLOTS if devices.on_cpu() else ACCELERATOR_SLOTS) * stage.devices
+        most = max(most, min(each, 2 ** int(np.log2(tokens)) // 64))
+    return stage.share_of(stage.settings.batch_size or step_size(tokens, 64, most)) or 1
+
+
+def useful_devices(tokens: int) -> int:
+    """As many accelerators as 64 steps an epoch can fill. On a CPU, lanes are faster."""
+    return 1 if devices.on_cpu() else max(tokens // (64 * ACCELERATOR_SLOTS), 1)
 
 
 def widest_strip(config: core.Config, stage: Stage) -> int:
@@ -98,8 +105,16 @@ def with_sampling(config: core.Config, stage: Stage, slots: int) -> core.Config:
     return replace(
         config,
         shared=(max(slots // span, 1), draws) if stage.settings.shared_negatives else None,
-        dense_nodes=16 if model.windows else 512 if long else 128,
+        dense_nodes=_dense_nodes(config, stage),
     )
+
+
+def _dense_nodes(config: core.Config, stage: Stage) -> int:
+    """A dense top pays where many words share a hidden vector. On a mesh it also spares the
+    devices that hold the nodes by the root, which every path crosses."""
+    if config.architecture.windows:
+        return 16 if stage.mesh or not devices.on_cpu() else 0
+    return 256 if _has_long_texts(stage) else 32
 
 
 def has_closed_form(config: core.Config, settings: Settings) -> bool:

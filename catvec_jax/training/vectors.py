@@ -37,6 +37,7 @@ def train_vectors(
     config = before.design.continued(config) if before else config
     data = encode_words(stage, before, config.needs_tree, not all(builtin_names(config)))
     tokens = max(int(stage.words.counts[data.vocabulary.find(stage.words.hashes) >= 0].sum()), 1)
+    stage = stage.on_devices(vector_plan.useful_devices(tokens))
     slots = vector_plan.batch_size(config, stage, tokens)
     config = vector_plan.with_sampling(config, stage, slots)
     epochs = settings.epochs or (before.epochs if before else vector_plan.epochs(stage, tokens))
@@ -44,7 +45,7 @@ def train_vectors(
     rows, frozen = _starting_rows(before, data, config)
     rehearses = config.architecture.own and not stage.beside_classifier
     roomy = with_old_texts(data, before) if before and rehearses else data
-    sizes = core.Sizes(*(devices.capacity(count, stage.mesh) for count in roomy.sizes))
+    sizes = core.Sizes(*(stage.capacity(number, k, n) for k, n in roomy.sizes._asdict().items()))
     roomy = replace(roomy, sizes=sizes)
 
     shapes = state_shapes(config, roomy.sizes, optimizer)
@@ -68,6 +69,7 @@ def train_vectors(
         merge=not sgd,  # a merged word would make SGD's step too long
         widest=vector_plan.widest_strip(config, stage),
         lanes=count,
+        devices=stage.devices,
         store=Shards(),
     )
     state, losses = fit(

@@ -11,6 +11,7 @@ from catvec_reference.models import MODELS, category_nodes, forward
 from catvec_reference.neighbours import nearest, normalise
 from catvec_reference.optimizers import OPTIMIZERS, row_adagrad
 from catvec_reference.params import category_codes, init, table_shapes
+from catvec_reference.products import pool, score
 from catvec_reference.sampling import (
     Noise,
     draw_negatives,
@@ -29,5 +30,5 @@ __all__ = [
     "closed_form", "draw_negatives", "fit_rows", "forward", "gradients", "graft", "huffman",
     "infer", "init", "init_state", "item_vectors", "keep_probabilities", "loss", "make_chunk",
     "make_noise", "make_step", "nearest", "negatives_of", "noise_probabilities", "normalise",
-    "row_adagrad", "run", "sample", "sigmoid", "softplus", "table_shapes", "train",
+    "pool", "row_adagrad", "run", "sample", "score", "sigmoid", "softplus", "table_shapes", "train",
 ]  # fmt: skip

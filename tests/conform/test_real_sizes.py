@@ -45,8 +45,7 @@ def test_the_step_is_the_references_and_copies_no_table(model, output, strips, w
     batch = reference.sample(rng, chunk, reference.make_noise(counts, tree=tree), twin)
     grads = reference.gradients(params, batch, twin)
 
-    tiles = int(core.path_tiles(tree.nodes[words.ravel()], 16).sum()) if output == "hs" else None
-    config = core.Config(**twin._asdict(), dense_nodes=16, tiles=tiles)
+    config = core.Config(**twin._asdict(), dense_nodes=16)
     rule, start = (
         reference.row_adagrad(0.5),
         partial(core.init_state, optimizer=core.row_adagrad(0.5)),

@@ -22,7 +22,7 @@ KINDS = [kind for kind in ALL_KINDS if kind != "empty-windows"]
 def test_every_part_of_the_core_has_a_twin_and_meets_every_model():
     for registry in ("MODELS", "OUTPUTS", "OPTIMIZERS"):
         assert getattr(core, registry).keys() == getattr(reference, registry).keys()
-    layouts = {"CANDIDATES", "Take", "Task", "path_tiles", "Dataset", "batches"}
+    layouts = {"CANDIDATES", "Take", "Task", "Dataset", "batches"}
     records = {"Architecture", "Dense", "Output", "Table", "parameters"}
     of_functions = {"builtin_equivalent", "fingerprint", "same_fingerprint"}
     renamed = {"negative_scores"}  # the twin is `negatives_of`

@@ -129,7 +129,7 @@ FINGERPRINTS = {
 def test_fingerprints_never_change(model, output):
     """Saved models hold them. Neither a wrapper nor a setting of sampling or speed matters."""
     parts = wrapped(core.MODELS[model]), wrapped(core.OUTPUTS[output])
-    config = core.Config(*parts, dim=8, shared=None, shrink=False, tiles=1, dense_nodes=9)
+    config = core.Config(*parts, dim=8, shared=None, shrink=False, dense_nodes=9)
     assert core.same_fingerprint(core.fingerprint(config), FINGERPRINTS[model, output])
 
 

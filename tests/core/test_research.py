@@ -146,8 +146,8 @@ def test_a_sweep_of_rates_and_seeds_in_one_vmap():
 
 @pytest.mark.parametrize("output", ["neg", "hs"])
 def test_grad_through_run_is_the_finite_difference(output):
-    """From output rows of zero, past a scale of 0, and with too few tiles."""
-    config = core.Config("ev-dbow", output, dim=3, shared=(1, 4), dense_nodes=2, tiles=3)
+    """From output rows of zero, and past a scale of 0."""
+    config = core.Config("ev-dbow", output, dim=3, shared=(1, 4), dense_nodes=2)
 
     @jax.jit
     def total(inputs):

@@ -137,43 +137,18 @@ def test_run_is_the_reference_on_its_own_draws_and_can_stop_and_go_on():
     assert tuple(map(float, info)) == pytest.approx(totals, rel=1e-5)
 
 
-def test_settings_for_speed_change_neither_the_loss_nor_the_update():
+@pytest.mark.parametrize("dense_nodes", [0, 1, 64])
+def test_dense_nodes_change_neither_the_loss_nor_the_update(dense_nodes):
     config = make_config("ev-dbow", "sum", "hs", dim=3)
     params, batch = fixed(config)
-    ours, rule = replace(to_core(config), dense_nodes=1), reference.OPTIMIZERS["adam"](0.1)
-    needed = int(core.path_tiles(batch.tree.nodes[batch.words[batch.weights > 0]], 1).sum())
-    fewer = batch._replace(weights=batch.weights * (np.arange(4) > 0)[:, None])
-    optimizer = core.OPTIMIZERS["adam"](0.1)
-    state = jax.jit(lambda tables: core.init_state(tables, optimizer))(params)
-    for setting in ({"tiles": needed - 1}, {"dense_nodes": 64}):
-        each = replace(ours, **setting)
-        step = core.make_step(each, optimizer)
-        both = jax.jit(lambda s, b, step=step, c=each: (step(s, b), core.loss(s.params, b, c)))
-        for problem in (batch, fewer):  # the first needs one tile too many, and the second fits
-            (after, info), loss = both(state, to_core(problem))
-            expected = reference.make_step(config, rule)(
-                reference.init_state(params, rule), problem
-            )
-            chex.assert_trees_all_close(after.params, expected[0].params, atol=1e-5)
-            assert [float(loss), float(info.loss)] == pytest.approx(
-                [expected[1].loss] * 2, rel=1e-5
-            )
-            assert after.step == 1
-
-
-def test_the_tile_budget_is_exact():
-    config = make_config("ev-dbow", "sum", "hs", dim=3)
-    params, batch = fixed(config)
-    needed = int(core.path_tiles(batch.tree.nodes[batch.words[batch.weights > 0]], 3).sum())
-
-    def with_room(tiles):
-        flags = []
-        ours = replace(to_core(config), tiles=tiles, on_overflow=flags.append)
-        return core.loss(to_core(params), to_core(batch), ours), *flags
-
-    (loss, over), (_, short) = jax.jit(lambda: (with_room(needed), with_room(needed - 1)))()
-    assert short and not over
-    assert loss == pytest.approx(reference.loss(params, batch, config), rel=1e-5)
+    ours, rule = (
+        replace(to_core(config), dense_nodes=dense_nodes),
+        reference.OPTIMIZERS["adam"](0.1),
+    )
+    after, info = stepped(ours, core.OPTIMIZERS["adam"](0.1), params, batch)
+    expected = reference.make_step(config, rule)(reference.init_state(params, rule), batch, 0.5)
+    chex.assert_trees_all_close(after.params, expected[0].params, atol=1e-5)
+    assert info.loss == pytest.approx(expected[1].loss, rel=1e-5)
 
 
 @pytest.mark.parametrize("model", ["ev-dbow", "cbow"])

@@ -6,6 +6,7 @@ from planted_data import COMMON, label, muddled, planted, topic
 
 import catvec_jax
 from catvec_jax import CatvecError, Control
+from catvec_jax.inference import explanation, ranking
 from catvec_jax.inference.evaluation import calibration_error
 from catvec_jax.training import validation
 
@@ -131,6 +132,26 @@ def test_explanations_name_the_deciding_words_and_neighbours(model):
     assert set(found.words[:2]) == {topic(4)[1], topic(4)[7]}
     assert model.predict(TEXTS[12], explain=True)[0].neighbours[0] == "item12"
     assert (empty.words, empty.neighbours) == ([], [])
+
+
+def test_a_large_model_seeks_neighbours_in_the_leading_categories(monkeypatch):
+    labels = [[name, label((row + 1) % 8)] for row, name in enumerate(LABELS)]
+    model = catvec_jax.train(TEXTS, labels, ids=list(map(str, range(320))), validation=0)
+    exact = model.predict([*TEXTS[:40], ""], explain=True)
+    monkeypatch.setattr(explanation, "EXACT_BELOW", 0)
+    assert model.predict([*TEXTS[:40], ""], explain=True) == exact
+    assert len(set(exact[0].neighbours)) == 3
+
+
+def test_threads_change_no_answer(unsure_model, monkeypatch):
+    texts = muddled(300, seed=5)[0]
+    alone = unsure_model.predict(texts, top=3, explain=True)
+    monkeypatch.setattr(ranking, "THREAD_WORDS", 100)
+    monkeypatch.setattr(ranking, "thread_count", lambda: 3)
+    monkeypatch.setattr(explanation, "_TEXTS", 64)
+    shared = unsure_model.predict(texts, top=3, explain=True)
+    assert [(p.category, p.words) for p in shared] == [(p.category, p.words) for p in alone]
+    assert [p.confidence for p in shared] == pytest.approx([p.confidence for p in alone], abs=1e-5)
 
 
 def test_languages_have_their_own_words_and_share_categories():

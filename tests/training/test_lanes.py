@@ -20,7 +20,7 @@ OPTIONS = {"dim": 16, "epochs": 12, "validation": 0, "batch_size": 128, "neighbo
 def merges(monkeypatch):
     """Lets a small corpus have two lanes, and 20 blocks an epoch. Lists the rows of each merge."""
     monkeypatch.setattr(vector_plan, "LANE_TOKENS", 0)
-    monkeypatch.setattr(word_batches, "block_steps", lambda slots: 4)
+    monkeypatch.setattr(word_batches, "block_steps", lambda slots, devices: 4)
     monkeypatch.setattr(lanes, "HEAD", 256)
     rows, merge = [], lanes._merger()
     monkeypatch.setattr(lanes, "_merger", lambda: lambda *a: rows.append(a[-1]) or merge(*a))
@@ -37,7 +37,7 @@ def test_unrelated_moves_add_up_and_like_ones_average():
 
 
 @pytest.mark.parametrize(("model", "count"), [("cv-dbow", 1), ("cv-dbow", 2), ("cv-dm", 2)])
-def test_an_epoch_predicts_each_word_once_and_no_step_overflows(model, count):
+def test_an_epoch_predicts_each_word_once(model, count):
     rng, frequencies = np.random.default_rng(0), 1 / np.arange(1, 501)
     lengths = rng.integers(0, 90, 300)
     words = rng.choice(500, lengths.sum(), p=frequencies / frequencies.sum()).astype(np.int32)
@@ -53,13 +53,12 @@ def test_an_epoch_predicts_each_word_once_and_no_step_overflows(model, count):
         tree=tree,
     )
     feed = core.batches(data, config, 10**4, size=64, lanes=count).feed
-    tiles, seen, share = core.path_tiles(tree.nodes, 4), Counter(), 0
+    seen, share = Counter(), 0
     for block in feed.blocks(rng):
         share += block.shares.sum()
         for lane, chunks in enumerate(block.chunks):
             step, strip, place = np.nonzero(chunks.weights)
             word, own = chunks.words[step, strip, place], chunks.entity[step, strip] * count + lane
-            assert np.bincount(step, tiles[word]).max(initial=0) <= block.config.tiles
             assert (block.shares[lane, step] > 0).all()
             assert (chunks.categories[step, strip, 0] == own % 3).all()
             for *pair, weight in zip(own, word, chunks.weights[step, strip, place], strict=True):

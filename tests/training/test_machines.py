@@ -7,6 +7,7 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from catvec_jax import CatvecError
 from catvec_jax.files.cache import cache_dir
@@ -57,6 +58,17 @@ def test_free_memory_is_the_least_that_any_limit_leaves(
         devices.require_memory(free, None, "The tables")
         with pytest.raises(CatvecError, match=r"The tables need .* Lower --dim"):
             devices.require_memory(free + 1, None, "The tables")
+
+
+def test_blas_has_one_thread_only_while_ours_run():
+    def blas_threads(_=None):
+        return min(one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas")
+
+    with threadpool_limits(2):
+        first, second = (threads.in_threads(blas_threads, range(9)) for _ in range(2))
+        assert next(first) == next(second) == 1
+        assert set(first) == set(second) == {1}  # they end in the order that they began
+        assert blas_threads() == 2
 
 
 def test_threads_keep_to_the_cores_allowed(monkeypatch):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -20,7 +21,10 @@ from catvec_jax.errors import CatvecError, require_whole
 from catvec_jax.files.cells import Label
 from catvec_jax.files.columns import split_options
 from catvec_jax.text.corpus import Corpus
+from catvec_jax.text.threads import thread_count
+from catvec_jax.training import devices
 from catvec_jax.training.control import Control
+from catvec_jax.training.parallel import in_parallel
 
 LEAST_RATIO, LEAST_GAP = 1.5, 0.05
 """An ambiguous word is 1.5 times as far apart between categories as within them, and 0.05 more."""
@@ -82,10 +86,12 @@ def word_usage(
     rng = np.random.default_rng(settings.seed)
     shared = SkipGram.pretrain(corpus, settings, control or Control(), rng)
     shared = shared if full_copies else shared.with_fixed_outputs()
-    profiles = [
-        shared.profile(str(labels[number]), halves, min_count, 2 * number + 1)
+    jobs = [
+        partial(shared.profile, str(labels[number]), list(halves), min_count, 2 * number + 1)
         for number, halves in enumerate(samples.halves(corpus, members, size, rng))
     ]
+    threads = thread_count() if devices.has_cores(None) else 1
+    profiles = in_parallel(jobs, shared.stage.control, threads)
     pairs = [
         Pair(
             labels[i],

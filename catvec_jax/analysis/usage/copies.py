@@ -19,7 +19,7 @@ from catvec_jax.settings import Settings
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.spill import Shards
 from catvec_jax.text.vocabulary import Vocabulary
-from catvec_jax.training import devices
+from catvec_jax.training import devices, layout, vector_plan
 from catvec_jax.training.control import Control
 from catvec_jax.training.loop import fit
 from catvec_jax.training.stage import Stage
@@ -56,6 +56,7 @@ class SkipGram:
     stage: Stage
     tables: Mapping[str, Float[np.ndarray, "capacity dim"]]
     frozen: tuple[str, ...] = ()
+    lanes: int = 1
 
     @classmethod
     def pretrain(
@@ -78,17 +79,18 @@ class SkipGram:
             negatives=settings.negatives,
             shared=(slots // 128, 16),
         )
-        sizes = core.Sizes(devices.capacity(len(vocabulary), None))
+        sizes = core.Sizes(layout.capacity(len(vocabulary), None))
         shapes = state_shapes(config, sizes, choose_optimizer(settings, RATES, config))
         what = f"The {len(vocabulary):,} words at {settings.dim} dimensions"
         devices.require_memory(4 * devices.size_of(shapes), None, what)
         ids = vocabulary.ids(corpus.words)
         stage = Stage(sample, settings, replace(control, checkpoints=None, shard=False))
-        blank = cls(vocabulary, ids, config, sizes, slots, stage, {})
+        lanes = vector_plan.lane_count(config, stage, shapes, tokens)
+        blank = cls(vocabulary, ids, config, sizes, slots, stage, {}, lanes=lanes)
         shards = ((rows, sample.word_ids(rows).renumber(ids)) for rows in sample.shards)
         epochs = int(np.clip(round(1e7 / tokens), 2, 8))
         tables = blank._train(shards, len(sample), vocabulary.counts, epochs, "everything", 0)
-        return replace(blank, tables=tables)
+        return replace(blank, tables=tables, lanes=1)
 
     def profile(self, name: str, halves: Iterable[Ragged], min_count: int, seed: int) -> Profile:
         """Train a copy on each half, note what it makes of the frequent words, and let it go."""
@@ -136,7 +138,7 @@ class SkipGram:
         would take the others out.
         """
         table, counts = self.tables["word"].copy(), self.vocabulary.counts
-        table[words] = np.average(table[: len(counts)], axis=0, weights=counts)
+        table[words] = (counts / counts.sum()).astype(np.float32) @ table[: len(counts)]
         return replace(self, tables={**self.tables, "word": table})
 
     def _train(
@@ -152,7 +154,7 @@ class SkipGram:
         nothing = np.zeros(texts, np.int32)
         data = core.Dataset(
             shards=shards,
-            entity=nothing,
+            entity=np.arange(texts, dtype=np.int32),  # by which texts are dealt to lanes
             categories=Ragged.from_lengths(nothing[:0], nothing),
             importance=np.ones(texts, np.float32),
             counts=counts,
@@ -162,7 +164,13 @@ class SkipGram:
         settings = replace(self.stage.settings, seed=(self.stage.settings.seed + seed) % 2**31)
         stage = replace(self.stage, name=name, settings=settings)
         batches = core.batches(
-            data, self.config, epochs, seed=settings.seed, size=self.slots, store=Shards()
+            data,
+            self.config,
+            epochs,
+            seed=settings.seed,
+            size=self.slots,
+            lanes=self.lanes,
+            store=Shards(),
         )
         optimizer = choose_optimizer(settings, RATES, self.config)
         rows = {name: Rows(table) for name, table in self.tables.items()}
