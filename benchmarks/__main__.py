@@ -7,8 +7,17 @@ from pathlib import Path
 from benchmarks import results
 
 MODULES = (
-    *("accuracy", "catalogue", "confidence", "thesis", "thesis_table", "research"),
-    *("throughput", "steps", "interfaces", "scale", "device"),
+    *(
+        "peer_accuracy",
+        "accuracy",
+        "race",
+        "catalogue",
+        "confidence",
+        "thesis",
+        "thesis_table",
+        "research",
+    ),
+    *("throughput", "steps", "interfaces", "release", "scale", "meshes", "device"),
     *("communities", "graph_speed", "usage", "document_vectors"),
 )
 

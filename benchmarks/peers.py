@@ -1,6 +1,6 @@
 """What people use today, each as its own program: read a file, train, save, then predict.
 
-`python -m benchmarks.peers NAME TRAIN TEST FOLDER` prints its results as JSON.
+`python -m benchmarks.peers NAME TRAIN TEST FOLDER [OPTIONS]` takes and prints JSON.
 """
 
 import json
@@ -9,7 +9,9 @@ import pickle
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -21,20 +23,34 @@ Predict = Callable[[list[str]], tuple[np.ndarray, Any]]
 """From texts to class numbers and, for an SVM, each text's two highest scores."""
 
 
-def fasttext(texts: list[str], classes: np.ndarray, folder: Path) -> Predict:
+def fasttext(
+    texts: list[str],
+    classes: np.ndarray,
+    folder: Path,
+    loss: str = "softmax",
+    epochs: int = 25,
+    japanese: bool = False,
+) -> Predict:
+    """With `japanese`, it has catvec's segmenter."""
     import fasttext
 
-    lines = (
-        f"__label__{c} {' '.join(words(text))}\n" for c, text in zip(classes, texts, strict=True)
-    )
+    def spaced(texts: list[str]) -> list[str]:
+        if not japanese:
+            return [" ".join(words(text)) for text in texts]
+        from catvec_jax.text.tokenizer import tokenize
+
+        tokens = tokenize(texts, "nagisa")
+        worded = replace(tokens, ids=tokens.ids.keep(tokens.worded[tokens.ids.values]))
+        return list(map(" ".join, worded.texts()))
+
+    lines = (f"__label__{c} {text}\n" for c, text in zip(classes, spaced(texts), strict=True))
     (folder / "train.txt").write_text("".join(lines), encoding="utf-8")
-    model = fasttext.train_supervised(
-        str(folder / "train.txt"), epoch=25, lr=1.0, wordNgrams=2, thread=os.cpu_count(), verbose=0
-    )
+    settings = {"loss": loss, "epoch": epochs, "lr": 1.0, "wordNgrams": 2, "verbose": 0}
+    model = fasttext.train_supervised(str(folder / "train.txt"), thread=os.cpu_count(), **settings)
     model.save_model(str(folder / "model.bin"))
 
     def predict(texts: list[str]) -> tuple[np.ndarray, None]:
-        labels, _ = model.predict([" ".join(words(text)) for text in texts])
+        labels, _ = model.predict(spaced(texts))
         return np.array([int(best[0].removeprefix("__label__")) for best in labels]), None
 
     return predict
@@ -74,14 +90,26 @@ def tfidf_neighbour(texts: list[str], classes: np.ndarray, folder: Path) -> Pred
 
 
 def doc2vec(texts: list[str], classes: np.ndarray, folder: Path) -> Predict:
-    model, _ = train_gensim([words(text) for text in texts], folder, dm=0, epochs=20, sample=1e-3)
+    model = train_gensim([words(text) for text in texts], folder, dm=0, epochs=20, sample=1e-3)
     model.save(str(folder / "model"))
     items = unit(model.dv.vectors)
     return lambda texts: (vote(infer(model, map(words, texts)), items, classes, (1,))[0], None)
 
 
-def train_gensim(texts: list[list[str]], folder: Path, **settings: Any) -> tuple[Any, float]:
-    """Doc2Vec or, given `sg`, Word2Vec, on its fast path; and the seconds that `train` took."""
+def train_gensim(texts: list[list[str]], folder: Path, **settings: Any) -> Any:
+    model, epoch = gensim_by_epoch(texts, folder, **settings)
+    for _ in range(settings["epochs"]):
+        epoch()
+    return model
+
+
+def gensim_by_epoch(
+    texts: list[list[str]], folder: Path, **settings: Any
+) -> tuple[Any, Callable[[], float]]:
+    """Doc2Vec or, given `sg`, Word2Vec; and a function that trains and times its next epoch.
+
+    That is gensim's fast path, with its usual falling rate.
+    """
     from gensim.models import Doc2Vec, Word2Vec
 
     corpus = folder / "corpus.txt"
@@ -95,14 +123,23 @@ def train_gensim(texts: list[list[str]], folder: Path, **settings: Any) -> tuple
     } | settings
     model = (Word2Vec if "sg" in settings else Doc2Vec)(**settings)
     model.build_vocab(corpus_file=str(corpus))
-    began = time.perf_counter()
-    model.train(
-        corpus_file=str(corpus),
-        total_examples=model.corpus_count,
-        total_words=model.corpus_total_words,
-        epochs=model.epochs,
-    )
-    return model, time.perf_counter() - began
+    epochs, alphas = model.epochs, (model.alpha, model.min_alpha)
+    rates = pairwise(np.linspace(*alphas, epochs + 1).tolist())
+
+    def epoch() -> float:
+        (start, end), began = next(rates), time.perf_counter()
+        model.train(
+            corpus_file=str(corpus),
+            total_examples=model.corpus_count,
+            total_words=model.corpus_total_words,
+            epochs=1,
+            start_alpha=start,
+            end_alpha=end,
+        )
+        model.epochs, (model.alpha, model.min_alpha) = epochs, alphas  # `infer_vector` reads them
+        return time.perf_counter() - began
+
+    return model, epoch
 
 
 def infer(model: Any, texts: Any) -> np.ndarray:
@@ -157,10 +194,10 @@ PEERS: dict[str, Callable[..., Predict]] = {
 }
 
 
-def main(name: str, train_file: str, test_file: str, folder: str) -> None:
+def main(name: str, train_file: str, test_file: str, folder: str, options: str = "{}") -> None:
     train = read(Path(train_file))
     labels, classes = np.unique(column(train, "category"), return_inverse=True)
-    predict = PEERS[name](column(train, "text"), classes, Path(folder))
+    predict = PEERS[name](column(train, "text"), classes, Path(folder), **json.loads(options))
     saved, test = time.time(), read(Path(test_file))
     texts, began = column(test, "text"), time.perf_counter()
     answers, scores = predict(texts)

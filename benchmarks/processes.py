@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Timed(NamedTuple):
@@ -17,13 +17,21 @@ class Timed(NamedTuple):
     """By `time.time`, which the command can read too."""
 
 
-def python(*arguments: object, cache: Path | None = None) -> Timed:
-    """Run Python. With no `cache`, catvec starts with an empty one, as on its first use."""
+def python(
+    *arguments: object,
+    cache: Path | None = None,
+    source: Path | None = None,
+    settings: dict[str, str] | None = None,
+) -> Timed:
+    """Run Python, on the package in `source` if given, with `settings` in its environment.
+
+    With no `cache`, catvec starts with an empty one, as on its first use.
+    """
     with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile("w+") as errors:
-        environment = os.environ | {"CATVEC_CACHE_DIR": str(cache or empty)}
+        environment = os.environ | {"CATVEC_CACHE_DIR": str(cache or empty)} | (settings or {})
         command, began = [sys.executable, *map(str, arguments)], time.time()
         with subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=errors, env=environment, text=True
+            command, cwd=source, stdout=subprocess.PIPE, stderr=errors, env=environment, text=True
         ) as process:
             output = process.stdout.read()
             _, status, usage = os.wait4(process.pid, 0)
@@ -36,8 +44,8 @@ def python(*arguments: object, cache: Path | None = None) -> Timed:
     )
 
 
-def catvec(*arguments: object, cache: Path | None = None) -> Timed:
-    return python("-m", "catvec_jax", *arguments, cache=cache)
+def catvec(*arguments: object, **options: Any) -> Timed:
+    return python("-m", "catvec_jax", *arguments, **options)
 
 
 def folder_bytes(folder: Path) -> int:

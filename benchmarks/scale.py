@@ -1,14 +1,12 @@
-"""A generated catalogue of the thesis's size through the default commands, beside a tenth of it."""
+"""A generated catalogue of the thesis's size through `catvec train`, beside the first release."""
 
-import json
+import sys
 import tempfile
 from pathlib import Path
 
-import catvec_jax
-from benchmarks import generated
+from benchmarks import generated, release
 from benchmarks.processes import catvec
-from benchmarks.results import Result, percent
-from catvec_jax.core.ragged import round_up
+from benchmarks.results import Result
 
 ITEMS, CATEGORIES = 2_500_000, 21_764
 
@@ -20,26 +18,12 @@ def run(data: Path) -> list[Result]:
             folder = Path(scratch)
             train = generated.write(folder / "train.tsv", items, CATEGORIES)
             test = generated.write(folder / "test.tsv", items // 50, CATEGORIES, seed=1)
-            trained = catvec("train", train, "-o", folder / "m", "--json")
-            scored = catvec("evaluate", folder / "m", test, "--json")
-            tables = _table_bytes(catvec_jax.load(folder / "m"))
-        sizes = (round(size / 1e9, 2) for size in (trained.peak_bytes, tables, scored.peak_bytes))
-        each = round(1e6 * trained.seconds / json.loads(trained.output)["tokens"], 2)
-        accuracy = percent(json.loads(scored.output)["accuracy"])
-        rows.append([items, round(trained.seconds), each, round(scored.seconds), *sizes, accuracy])
-    header = ["items", "train, s", "µs a word", "evaluate, s", "train, peak GB"]
-    header += ["tables and their state, GB", "evaluate, peak GB", "accuracy, %"]
+            runs, scores = [], []
+            for own, source in reversed(release.both_sides(folder)):
+                runs.insert(0, (catvec("train", train, "-o", own / "m", source=source),))
+                scores.insert(0, release.accuracy(own / "m", test, source))
+                print(items, runs[0][0][:2], scores[0], file=sys.stderr, flush=True)
+        rows.append([items, *release.compared(*runs), *scores])
+    header = ["items", *release.COLUMNS, f"{release.RELEASE}, accuracy", "now, accuracy"]
     note = f"{CATEGORIES:,} categories and 36 words an item. The test file is a fiftieth the size."
     return [Result("scale", header, rows, note)]
-
-
-def _table_bytes(model: catvec_jax.Model) -> int:
-    """In training: single precision, with an accumulator and a slot for each row."""
-    classifier, vectors = model.members
-    rows = (
-        len(classifier.features),
-        len(vectors.vocabulary),
-        len(model.items),
-        len(model.categories),
-    )
-    return sum(map(round_up, rows)) * (model.dim + 2) * 4

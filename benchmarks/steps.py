@@ -56,7 +56,7 @@ def tables() -> Result:
 def categories() -> Result:
     rows, items, epochs = [], 200_000, 4
     for count in (1_000, 20_000):
-        model, ends = Prepared(*generated.rows(items, count, 12)).train(
+        model, seconds = Prepared(*generated.rows(items, count, 12)).train(
             model="classifier", epochs=epochs
         )
         texts, truth = generated.rows(10_000, count, 12, seed=1)
@@ -64,7 +64,7 @@ def categories() -> Result:
         predictions = model.predict(texts)
         predict = (time.perf_counter() - began) / len(texts)
         accuracy = np.mean([p.category == true for p, true in zip(predictions, truth, strict=True)])
-        train = (ends[-1] - ends[0]) / (epochs - 1) / items
+        train = float(np.median(seconds[1:])) / items
         rows.append([count, round(1e6 * train, 1), round(1e6 * predict), percent(accuracy)])
     header = ["categories", "training, µs a row and epoch", "prediction, µs a row", "accuracy, %"]
     return Result(

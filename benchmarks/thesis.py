@@ -43,7 +43,7 @@ def run(data: Path) -> list[Result]:
             rows.append([name, percent(one.accuracy), percent(accuracy), model.rule.neighbours])
 
         tokens = [words(text) for text in column(train, "text")]
-        gensim, _ = peers.train_gensim(tokens, folder, dm=0, epochs=20, sample=1e-3)
+        gensim = peers.train_gensim(tokens, folder, dm=0, epochs=20, sample=1e-3)
     began = time.perf_counter()
     inferred = peers.infer(gensim, map(words, texts))
     theirs = time.perf_counter() - began

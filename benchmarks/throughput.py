@@ -3,8 +3,8 @@
 import sys
 import tempfile
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,10 @@ from benchmarks.timing import Prepared
 from catvec_jax.inference.ranking import Rule
 
 MODES = {
-    "cv-dbow-neg": {"dm": 0, "epochs": 20},
-    "cv-dbow-hs": {"dm": 0, "hs": 1, "negative": 0, "epochs": 5},
-    "cv-dm-neg": {"dm": 1, "epochs": 5},
-    "cv-dm-hs": {"dm": 1, "hs": 1, "negative": 0, "epochs": 5},
+    "ev-dbow-neg": {"dm": 0, "epochs": 10},
+    "ev-dbow-hs": {"dm": 0, "hs": 1, "negative": 0, "epochs": 5},
+    "ev-dm-neg": {"dm": 1, "epochs": 5},
+    "ev-dm-hs": {"dm": 1, "hs": 1, "negative": 0, "epochs": 5},
     "skipgram-neg": {"sg": 1, "epochs": 5},
     "cbow-neg": {"sg": 0, "epochs": 5},
 }
@@ -39,32 +39,29 @@ def race(data: Path, name: str, entries: list[tuple[str, int]]) -> Result:
     prepared, (classes, true) = Prepared(texts, labels), peers.number(labels, truth)
     rows = []
     for mode, dim in entries:
-        settings = MODES[mode]
+        settings, theirs = MODES[mode], list[float]()
         with tempfile.TemporaryDirectory() as folder:
-            gensim, theirs = peers.train_gensim(texts, Path(folder), vector_size=dim, **settings)
+            gensim, epoch = peers.gensim_by_epoch(texts, Path(folder), vector_size=dim, **settings)
+            model, ours = prepared.train(
+                lambda theirs=theirs, epoch=epoch: theirs.append(epoch()),
+                model=mode,
+                dim=dim,
+                epochs=settings["epochs"],
+                min_count=2,
+            )
         if "sg" in settings:
             vectors = _pooled(gensim, queries), _pooled(gensim, texts)
         else:
             vectors = peers.infer(gensim, queries), peers.unit(gensim.dv.vectors)
         goal = np.mean(peers.vote(*vectors, classes, (1,))[0] == true)
-
-        def ours(epochs: int, mode: str = mode, dim: int = dim) -> tuple[list[float], float]:
-            model, ends = prepared.train(model=mode, dim=dim, epochs=epochs, min_count=2)
-            return ends, replace(model, rule=Rule(1)).evaluate(queries, truth).accuracy
-
-        epochs = settings["epochs"]
-        ends, accuracy = ours(epochs)
-        counts = [n for n in (1, 2, 5) if n < epochs] if accuracy >= goal else [epochs * 3 // 2]
-        trials = chain(map(ours, counts), [(ends, accuracy)])
-        enough = next((times[-1] for times, score in trials if score >= goal), None)
-        each = theirs / epochs, (ends[-1] - ends[0]) / (epochs - 1)
+        accuracy = replace(model, rule=Rule(1)).evaluate(queries, truth).accuracy
+        each = median(theirs[1:]), median(ours[1:])
         rates = [round(sum(map(len, texts)) / time / 1e6, 2) for time in each]
-        ratios = [round(each[0] / each[1], 1), round(theirs / ends[-1], 1)]
-        sooner = round(theirs / enough, 1) if enough else "not reached"
-        rows.append([mode, dim, epochs, *rates, *ratios, percent(goal), percent(accuracy), sooner])
+        ratios = [round(each[0] / each[1], 1), round(sum(theirs) / sum(ours), 1)]
+        rows.append([mode, dim, len(ours), *rates, *ratios, percent(goal), percent(accuracy)])
         print(name, rows[-1], file=sys.stderr, flush=True)
     header = ["model", "dim", "epochs", "gensim, M words/s", "catvec", "ratio", "with start-up"]
-    header += ["gensim, accuracy", "catvec", "times sooner to gensim's accuracy"]
+    header += ["gensim, accuracy", "catvec"]
     note = (
         f"{name}, {sum(map(len, texts)) / len(texts):.0f} words a text. "
         f"Accuracy is by one neighbour on {TEST_ROWS:,} test rows."
