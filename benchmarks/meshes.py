@@ -20,10 +20,10 @@ from benchmarks.results import Result, percent
 
 WORK = (
     ("uhtt-products", "classifier", 256),
+    ("uhtt-products", "classifier", 1024),
     ("uhtt-products", "ev-dbow-neg", 8192),
     ("uhtt-products", "ev-dbow-hs", 8192),
     ("20newsgroups", "classifier", 256),
-    ("20newsgroups", "ev-dbow-neg", 8192),
     ("20newsgroups", "ev-dbow-hs", 8192),
     ("20newsgroups", "ev-dm-neg", 8192),
 )

@@ -14,14 +14,20 @@ from benchmarks.processes import catvec, folder_bytes, python
 from benchmarks.results import Result, percent
 
 SETS = (
-    *("bigbasket", "bestbuy", "thucnews-titles", "banking77", "mwpd-gpc", "livedoor"),
+    *(
+        "bigbasket",
+        "bestbuy",
+        "thucnews-titles",
+        "banking77",
+        "mwpd-gpc",
+    ),
     *("20newsgroups", "massive-en-ja", "debian-en", "uhtt-products"),
 )
-JAPANESE = {"livedoor", "massive-en-ja"}
+JAPANESE = {"massive-en-ja"}
 SETTINGS = {"hs": (5, 10, 25, 50), "ns": (5, 10, 25), "softmax": (5, 10, 25)}
 """Each loss, and its epochs. The last is fastText's usual best."""
 ROUNDS, LONG = 3, 40
-"""A race whose fastText takes over 40 s has one round. Segmenting livedoor takes it that long."""
+"""A race whose fastText takes over 40 s has one round."""
 
 _PREDICT = """import sys, time, json, catvec_jax; from benchmarks.datasets import *
 model, test = catvec_jax.load(sys.argv[1]), read(Path(sys.argv[2]))
@@ -49,7 +55,7 @@ def run(data: Path) -> list[Result]:
     header += ["again", "fastText ÷ first", "fastText ÷ again", "predict: fastText ÷ catvec", "MB"]
     note = (
         "Wall time from starting the program to its saved model, on both sides, as medians of "
-        f"{ROUNDS} alternated rounds (one on livedoor, and where fastText takes over {LONG} s). "
+        f"{ROUNDS} alternated rounds (one where fastText takes over {LONG} s). "
         "A first run has an empty cache. Prediction is of all test texts in one call, tokenising "
         "included: fastText's uses one core, and ours both."
     )
@@ -60,7 +66,7 @@ def _race(data: Path, name: str, folder: Path) -> list:
     train, test = (datasets.path(data, name, split) for split in ("train", "test"))
     setting, trial = _fastest_good(data, name, folder)
     theirs, firsts, agains, predictions = [], [], [], []
-    for number in range(1 if trial.seconds > LONG or name == "livedoor" else ROUNDS):
+    for number in range(1 if trial.seconds > LONG else ROUNDS):
         cache = folder / f"cache {number}"
         firsts.append(catvec("train", train, "-o", folder / "m", cache=cache).seconds)
         agains.append(catvec("train", train, "-o", folder / "m", cache=cache).seconds)

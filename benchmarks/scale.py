@@ -12,18 +12,16 @@ ITEMS, CATEGORIES = 2_500_000, 21_764
 
 
 def run(data: Path) -> list[Result]:
-    rows = []
-    for items in (ITEMS // 10, ITEMS):
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch)
-            train = generated.write(folder / "train.tsv", items, CATEGORIES)
-            test = generated.write(folder / "test.tsv", items // 50, CATEGORIES, seed=1)
-            runs, scores = [], []
-            for own, source in reversed(release.both_sides(folder)):
-                runs.insert(0, (catvec("train", train, "-o", own / "m", source=source),))
-                scores.insert(0, release.accuracy(own / "m", test, source))
-                print(items, runs[0][0][:2], scores[0], file=sys.stderr, flush=True)
-        rows.append([items, *release.compared(*runs), *scores])
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        train = generated.write(folder / "train.tsv", ITEMS, CATEGORIES)
+        test = generated.write(folder / "test.tsv", ITEMS // 50, CATEGORIES, seed=1)
+        runs, scores = [], []
+        for own, source in reversed(release.both_sides(folder)):
+            runs.insert(0, (catvec("train", train, "-o", own / "m", source=source),))
+            scores.insert(0, release.accuracy(own / "m", test, source))
+            print(own.name, runs[0][0][:2], scores[0], file=sys.stderr, flush=True)
+    rows = [[ITEMS, *release.compared(*runs), *scores]]
     header = ["items", *release.COLUMNS, f"{release.RELEASE}, accuracy", "now, accuracy"]
     note = f"{CATEGORIES:,} categories and 36 words an item. The test file is a fiftieth the size."
     return [Result("scale", header, rows, note)]

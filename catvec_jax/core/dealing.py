@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int
 
+from catvec_jax.core.kernels import on_cpu
 from catvec_jax.core.types import PAD
 
 
@@ -42,7 +43,12 @@ class Deal:
 
     def joined(self, arrays: Any) -> Any:
         """Every device's arrays, end to end."""
-        return jax.lax.all_gather(arrays, self.axis, tiled=True) if self.axis else arrays
+        if not self.axis:
+            return arrays
+        if _over_gloo():
+            copies = jax.tree.map(lambda array: jnp.concatenate([array] * self.devices), arrays)
+            return jax.lax.all_to_all(copies, self.axis, 0, 0, tiled=True)
+        return jax.lax.all_gather(arrays, self.axis, tiled=True)
 
     def renumbered(self, owners: Int[Array, " joined"], count: int) -> Int[Array, " joined"]:
         """Joined indices into each device's `count` vectors, as indices into the joined vectors."""
@@ -52,7 +58,18 @@ class Deal:
 
     def own_part(self, partial: Array) -> Array:
         """This device's part of the sum of every device's results for joined arrays."""
-        return jax.lax.psum_scatter(partial, self.axis, tiled=True) if self.axis else partial
+        if not self.axis:
+            return partial
+        if _over_gloo():
+            parts = partial.reshape(self.devices, -1, *partial.shape[1:])
+            return jax.lax.all_to_all(parts, self.axis, 0, 0).sum(0)
+        return jax.lax.psum_scatter(partial, self.axis, tiled=True)
 
     def total(self, arrays: Any) -> Any:
-        return jax.lax.psum(arrays, self.axis) if self.axis else arrays
+        """The sum over the devices."""
+        return jax.tree.map(lambda array: self.joined(array[None]).sum(0), arrays)
+
+
+def _over_gloo() -> bool:
+    """Between processes on CPUs. At some sizes, Gloo's other collectives stall for 80 ms."""
+    return on_cpu() and jax.process_count() > 1

@@ -59,9 +59,10 @@ class Reader:
         """See `products.pool`."""
         table, deal = read(self._params, name), self._deal.of(name)
         ids = jnp.where((owners < count)[:, None], ids, PAD).astype(jnp.int32)
-        owners = jnp.minimum(owners, count - 1)
-        flat, owners, values = deal.joined((ids.ravel(), owners, weights.astype(table.dtype)))
-        owners = jnp.repeat(deal.renumbered(owners, count), ids.shape[1])
+        both = jnp.column_stack([ids, jnp.minimum(owners, count - 1).astype(jnp.int32)])
+        both, values = deal.joined((both, weights.astype(table.dtype)))
+        flat = both[:, :-1].ravel()
+        owners = jnp.repeat(deal.renumbered(both[:, -1], count), ids.shape[1])
         entries = Entries(flat, owners, values.ravel())
         shift = self._shift(name, Read(*entries), (count * deal.devices, table.shape[1]))
         return deal.own_part(weighted_sums(shift, table, entries._replace(ids=deal.local(flat))))

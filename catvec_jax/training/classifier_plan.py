@@ -1,5 +1,6 @@
 """What the data and the devices decide about a model that predicts categories."""
 
+import jax
 import numpy as np
 
 from catvec_jax import core
@@ -33,7 +34,9 @@ def batch_size(stage: Stage, texts: int) -> int:
     A sampled softmax scores every text of a step against the rivals of them all, so on a CPU its
     cost for each text grows with the step.
     """
-    sampled = len(stage.categories) > core.CANDIDATES
-    most = 1024 if not devices.on_cpu() else 64 if sampled or stage.corpus.as_released else 256
+    most = 256 if jax.process_count() == 1 else 1024  # processes are slow to answer each other
+    if len(stage.categories) > core.CANDIDATES or stage.corpus.as_released:
+        most = 64
+    most = most if devices.on_cpu() else 1024
     most = step_size(texts * 16 // STEPS, 64, most * stage.devices)
     return max(step_size(texts, 4, most) // stage.devices, 1)
