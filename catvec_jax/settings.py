@@ -105,7 +105,7 @@ class Settings:
         "The fraction of rows that is held out at first.",
         number=(lambda value: 0 <= value <= 0.5, "from 0 to 0.5"),
     )
-    seed: int = option(0, int, "One seed gives one result on a CPU.", whole=(0, 2**31 - 1))
+    seed: int = option(0, int, "One seed gives one result on one CPU.", whole=(0, 2**31 - 1))
     tokenizer: str = option(
         "auto", str, "auto, nagisa, mecab, characters or space.", choices=TOKENIZERS
     )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import catvec_jax
 from catvec_jax.cli import options as o
+from catvec_jax.cli.cluster import use_every_core
 from catvec_jax.cli.options import option
 from catvec_jax.cli.terminal import print_json, print_table, watching
 from catvec_jax.files.columns import Columns, split_options
@@ -68,6 +69,7 @@ def audit(
     from catvec_jax.files.records import read_records
     from catvec_jax.files.writing import check_output, write_tables
 
+    use_every_core()
     check_output(output, data)
     reading, _ = split_options(given)
     blocks = list(read_records(data, need_category=True, **reading))

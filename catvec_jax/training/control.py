@@ -1,4 +1,4 @@
-"""How a training run is watched, interrupted and resumed. None of it changes the model."""
+"""How a training run is watched, interrupted and resumed. Only the devices change the model."""
 
 import threading
 from collections.abc import Callable
@@ -30,6 +30,6 @@ class Control:
     checkpoint_seconds: float = 300.0
     resume: bool = False
     shard: bool = False
-    """Spread the tables over every device."""
+    """Spread the tables over every device, even where that is no faster."""
     stop: threading.Event = field(default_factory=threading.Event, repr=False)
     """Set it to have training save a checkpoint and raise `KeyboardInterrupt`."""

@@ -20,7 +20,7 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_backend_optimization_level": 2,  # compiles sooner than 3, and runs as fast
     # A step's arrays fit in one core's cache. Spread over two cores, a step was at best a third
-    # faster, and twice as slow where the cores share no cache. Members or lanes train side by side.
+    # faster, and twice as slow where the cores share no cache. Each device keeps to a core instead.
     # Sums are left to fuse with their operands, rather than cut up or handed to a library.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",

@@ -1,7 +1,8 @@
 """One member on two cores: each lane trains on half of the entities, and they merge as they go.
 
-A step is too short to share between cores, and lanes that wrote to one table would not repeat
-bit for bit. So a lane has its own entities' rows, and its own copy of the other tables.
+For a model that predicts words, that is faster than a mesh of two CPU devices, which exchange
+vectors in every step. Lanes that wrote to one table would not repeat bit for bit. So a lane has its
+own entities' rows, and its own copy of the other tables.
 """
 
 from collections.abc import Callable, Sequence

@@ -67,9 +67,7 @@ def fit(
     def blocks_and_epochs() -> Iterator[None]:
         """The latest block is left running, so that the host prepares the next meanwhile."""
         while at.epoch < at.epochs:
-            blocks = batches.epoch(at.epoch, at.epochs)
-            left = dropwhile(lambda block: block[2] <= at.done, blocks) if at.block else blocks
-            for block, scales, done in left if at.done else islice(blocks, at.block, None):
+            for block, scales, done in _remaining(batches, at):
                 inputs = zip(keys, block.chunks, scales, strict=True)
                 running.extend(lanes.advance(run, [(*own, noise, frozen) for own in inputs]))
                 collect(keep=feed.lanes)
@@ -103,3 +101,11 @@ def fit(
         checkpoint.save(path, stage.identity, state, at)
     control.on_progress(f"{member}, {stage.name}", at.epochs, at.epochs)
     return state, at.losses
+
+
+def _remaining(batches: Batches, at: Position) -> Iterator[Any]:
+    """The rest of the epoch. A checkpoint of 0.1.0 gives only the number of blocks."""
+    blocks, done = batches.epoch(at.epoch, at.epochs), at.done
+    if at.block and done:
+        return dropwhile(lambda block: block[2] <= done, blocks)
+    return islice(blocks, at.block, None)

@@ -8,6 +8,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Float, Int
 
+from catvec_jax.core.optimizers import treats_rows_alike
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.inference.trained import Trained
 from catvec_jax.members.forks import require_jax
@@ -106,7 +107,14 @@ class Stage:
         return self.mesh.size if self.mesh else 1
 
     def on_devices(self, useful: int) -> "Stage":
-        return replace(self, useful_devices=useful) if self.alone and useful > 1 else self
+        """Several do not pay with a small step, or an optimiser that needs a whole table."""
+        choice, size = self.settings.optimizer, self.settings.batch_size
+        useful = min(useful, size // 128) if size else useful
+        if useful < 2 or not self.alone:
+            return self
+        rules = choice.values() if isinstance(choice, dict) else [choice]
+        by_row = all(isinstance(rule, str) or treats_rows_alike(rule) for rule in rules)
+        return replace(self, useful_devices=useful) if by_row else self
 
     def capacity(self, member: int, kind: str, rows: int) -> int:
         """The rows to allocate. Stages whose tables are of one size share their compiled code."""

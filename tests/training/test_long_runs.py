@@ -207,13 +207,15 @@ try:
 except KeyboardInterrupt:
     with jax.default_device(jax.devices()[1]):
         assert accuracy(control=catvec_jax.Control(checkpoints=sys.argv[1], resume=True)) == 1
-assert accuracy(optimizer=optax.chain(optax.clip_by_global_norm(1.0), optax.sgd(1.0))) > 0.9
-assert meshes == [2, None, 2], meshes
+clipped = optax.chain(optax.clip_by_global_norm(1.0), optax.sgd(1.0))
+for shard in (False, True):
+    assert accuracy(optimizer=clipped, control=catvec_jax.Control(shard=shard)) > 0.9
+assert meshes == [2, None, None, 3], meshes
 """
 
 
 def test_the_library_takes_the_devices_that_pay_and_resumes_on_others(tmp_path):
-    """The last run's optimiser needs all of a table's rows, so XLA splits its step."""
+    """The last optimiser needs whole tables. It gets one device, or else XLA splits its step."""
     environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "3"}
     command = [sys.executable, "-c", OWN_DEVICES, tmp_path]
     subprocess.run(command, cwd=Path(__file__).parents[1], env=environment, check=True)
