@@ -28,6 +28,16 @@ SETTINGS = {"hs": (5, 10, 25, 50), "ns": (5, 10, 25), "softmax": (5, 10, 25)}
 """Each loss, and its epochs. The last is fastText's usual best."""
 ROUNDS, LONG = 3, 40
 """A race whose fastText takes over 40 s has one round."""
+HEADER = [
+    *("set", "fastText's setting", "fastText, %", "catvec, %", "fastText, s", "first run", "again"),
+    *("fastText ÷ first", "fastText ÷ again", "predict: fastText ÷ catvec", "MB"),
+]
+NOTE = (
+    "Wall time from starting the program to its saved model, on both sides, as medians of "
+    f"{ROUNDS} alternated rounds (one where fastText takes over {LONG} s). A first run has an "
+    "empty cache. Prediction is of all test texts in one call, tokenising included: fastText's "
+    f"uses one core, and ours both. On {SETS[-1]}, the softmax was tried for 5 epochs only."
+)
 
 _PREDICT = """import sys, time, json, catvec_jax; from benchmarks.datasets import *
 model, test = catvec_jax.load(sys.argv[1]), read(Path(sys.argv[2]))
@@ -51,15 +61,7 @@ def run(data: Path) -> list[Result]:
         with tempfile.TemporaryDirectory() as folder:
             rows.append(_race(data, name, Path(folder)))
         print(rows[-1], file=sys.stderr, flush=True)
-    header = ["set", "fastText's setting", "fastText, %", "catvec, %", "fastText, s", "first run"]
-    header += ["again", "fastText ÷ first", "fastText ÷ again", "predict: fastText ÷ catvec", "MB"]
-    note = (
-        "Wall time from starting the program to its saved model, on both sides, as medians of "
-        f"{ROUNDS} alternated rounds (one where fastText takes over {LONG} s). "
-        "A first run has an empty cache. Prediction is of all test texts in one call, tokenising "
-        "included: fastText's uses one core, and ours both."
-    )
-    return [Result("training-time", header, rows, note)]
+    return [Result("training-time", HEADER, rows, NOTE)]
 
 
 def _race(data: Path, name: str, folder: Path) -> list:
@@ -87,7 +89,8 @@ def _race(data: Path, name: str, folder: Path) -> list:
 def _fastest_good(data: Path, name: str, folder: Path) -> tuple[tuple[str, int], Run]:
     """The fastest setting within a point of the best. The test rows choose, in fastText's favour.
 
-    The usual best takes ten minutes on the largest set, so there its accuracy is the stored one.
+    The usual best takes ten minutes on the largest set, so there its accuracy is the stored one,
+    and the softmax is tried for 5 epochs only.
     """
     cache, peers = folder / "trials", results.stored()["peers"]  # a cache spares segmenting again
     tried: dict[tuple[str, int], Run] = {}
@@ -99,7 +102,7 @@ def _fastest_good(data: Path, name: str, folder: Path) -> tuple[tuple[str, int],
         tried["softmax", 25] = _fasttext(data, name, folder, "softmax", 25, cache)
         best = 100 * tried["softmax", 25].accuracy
     for loss, counts in SETTINGS.items():
-        for epochs in counts:
+        for epochs in counts[:1] if (name, loss) == (SETS[-1], "softmax") else counts:
             trial = tried.get((loss, epochs)) or _fasttext(data, name, folder, loss, epochs, cache)
             tried[loss, epochs] = trial
             best = max(best, 100 * trial.accuracy)
