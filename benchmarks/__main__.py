@@ -7,16 +7,8 @@ from pathlib import Path
 from benchmarks import results
 
 MODULES = (
-    *(
-        "peer_accuracy",
-        "accuracy",
-        "race",
-        "catalogue",
-        "confidence",
-        "thesis",
-        "thesis_table",
-        "research",
-    ),
+    *("peer_accuracy", "accuracy", "race", "catalogue", "confidence"),
+    *("thesis", "thesis_table", "research"),
     *("throughput", "steps", "interfaces", "release", "scale", "meshes", "device"),
     *("communities", "graph_speed", "usage", "document_vectors"),
 )

@@ -81,7 +81,8 @@ def _two_processes(data: Path) -> list[float]:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     with ThreadPoolExecutor(2) as pool:
-        return next(iter([*pool.map(lambda n: _ask("rates", data, 1, address, n), range(2))]))
+        first, _ = pool.map(lambda n: _ask("rates", data, 1, address, n), range(2))
+    return first
 
 
 def _prepared(data: Path, name: str, most: int | None = None) -> Any:
@@ -126,7 +127,7 @@ def _busiest(prepared: Any, model: str, count: int) -> float:
         for ids in chunks.words.reshape(len(chunks.words) // count, -1):
             ids = ids[ids != PAD]
             if steps.config.needs_tree:
-                ids = np.maximum(steps.data.tree.nodes[ids], steps.config.dense_nodes - 1)
+                ids = steps.data.tree.nodes[ids]
                 ids = ids[(ids >= steps.config.dense_nodes) & (ids != PAD)]
             loads.append(np.bincount(ids % count, minlength=count))
     return float(np.max(loads, 1).sum() / np.mean(loads, 1).sum())

@@ -14,13 +14,7 @@ from benchmarks.processes import catvec, folder_bytes, python
 from benchmarks.results import Result, percent
 
 SETS = (
-    *(
-        "bigbasket",
-        "bestbuy",
-        "thucnews-titles",
-        "banking77",
-        "mwpd-gpc",
-    ),
+    *("bigbasket", "bestbuy", "thucnews-titles", "banking77", "mwpd-gpc"),
     *("20newsgroups", "massive-en-ja", "debian-en", "uhtt-products"),
 )
 JAPANESE = {"massive-en-ja"}

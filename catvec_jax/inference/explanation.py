@@ -41,7 +41,7 @@ def explain(
         rows = np.arange(start, min(start + _TEXTS, len(texts)))
         return _deciding_words(model, texts.tokens.take(rows), categories[rows, 0], found[rows])
 
-    each = in_threads if ranking.suits_threads(model.members) and len(texts) > _TEXTS else map
+    each = in_threads if ranking.suits_threads(model.members) else map
     words = chain.from_iterable(each(deciding, range(0, len(texts), _TEXTS)))
     for own, near, best in zip(words, found, categories[:, 0].tolist(), strict=True):
         yield (own, model.items.ids[near[near >= 0]].tolist()) if best >= 0 else ([], [])

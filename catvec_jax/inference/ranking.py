@@ -118,12 +118,9 @@ def rank(
     top: int = CANDIDATES,
 ) -> list[Ranking]:
     """One ranking for each rule. Only categories that are `present` are ever named."""
-    top, most = (
-        min(max(top, items.candidates), len(present)),
-        max(rule.neighbours for rule in rules),
-    )
+    top = min(max(top, items.candidates), len(present))
     if not classifiers(members):
-        queries = embed(members, texts)
+        queries, most = embed(members, texts), max(rule.neighbours for rule in rules)
         cosines, found = nearest_items(members, queries, items.labelled, max(most, CANDIDATES))
         known = (queries != 0).sum(1) > 0
         familiarity = np.max([member.familiarity(texts) for member in spatial(members)], axis=0)

@@ -15,7 +15,7 @@ from jaxtyping import Bool, Float, Int, UInt64
 from scipy import sparse
 
 from catvec_jax.core.ragged import Ragged, spans, sum_repeats
-from catvec_jax.text.hashes import code_points, hash_words, mix
+from catvec_jax.text.hashes import code_points, find_sorted, hash_words, mix
 from catvec_jax.text.spelling import without_accents
 from catvec_jax.text.tokenizer import LANG_MARK, Tokens
 
@@ -127,8 +127,7 @@ class Features:
             matrix, known = kinds[kind].matrix, (places[kind] >= 0).astype(np.float32)
             return (matrix @ known) / np.maximum(matrix @ np.ones_like(known), 1e-9)
 
-        _, place = _distinct(_key(tokens.word_hashes))
-        spelling = tokens.share((places[0] >= 0)[place]) + share(-1)
+        spelling = tokens.share(self._find(_key(tokens.word_hashes)) >= 0) + share(-1)
         return (spelling + share(1)) / 3 * (spelling > 0)
 
     def word_ids(self, words: Sequence[str]) -> Int[np.ndarray, " words"]:
@@ -137,10 +136,7 @@ class Features:
         return np.where(at >= 0, self.ids[at], -1)
 
     def _find(self, keys: UInt64[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
-        if not len(self):
-            return np.full(len(keys), -1)
-        at = np.minimum(self.keys.searchsorted(keys), len(self) - 1)
-        return np.where(self.keys[at] == keys, at, -1)
+        return find_sorted(self.keys, keys)
 
 
 def count_features(tokens: Tokens, multilingual: bool) -> list[Counts]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import UInt32, UInt64
+from jaxtyping import Int, UInt32, UInt64
 
 from catvec_jax.core.ragged import Ragged
 
@@ -11,8 +11,15 @@ from catvec_jax.core.ragged import Ragged
 def hash_words(words: Sequence[str]) -> UInt64[np.ndarray, " words"]:
     """The sum of `mix(code point + position * 2^21 + 1)` over a 0 and the word's characters."""
     spelt = code_points(words)
-    placed = spelt.values[: spelt.offsets[-1]] + (spelt.positions.astype(np.uint64) << 21)
-    return np.add.reduceat(mix(placed + np.uint64(1)), spelt.offsets[:-1])
+    terms = character_terms(spelt.values[: spelt.offsets[-1]], spelt.positions)
+    return np.add.reduceat(terms, spelt.offsets[:-1])
+
+
+def character_terms(
+    points: UInt64[np.ndarray, " n"], positions: Int[np.ndarray, " n"] | int
+) -> UInt64[np.ndarray, " n"]:
+    """What each character adds to its word's hash."""
+    return mix(points + (np.asarray(positions, np.uint64) << 21) + np.uint64(1))
 
 
 def hash_texts(words: UInt64[np.ndarray, " words"], texts: Ragged) -> UInt32[np.ndarray, " texts"]:
@@ -33,3 +40,13 @@ def mix(values: UInt64[np.ndarray, " n"]) -> UInt64[np.ndarray, " n"]:
     """Spread each bit of a value over all 64, with the multipliers of SplitMix64."""
     values = (values ^ values >> 32) * np.uint64(0xBF58476D1CE4E5B9)
     return (values ^ values >> 29) * np.uint64(0x94D049BB133111EB)
+
+
+def find_sorted(
+    ordered: UInt64[np.ndarray, " known"], hashes: UInt64[np.ndarray, " n"]
+) -> Int[np.ndarray, " n"]:
+    """The place of each hash among some in rising order, or -1."""
+    if not len(ordered):
+        return np.full(len(hashes), -1)
+    at = np.minimum(ordered.searchsorted(hashes), len(ordered) - 1)
+    return np.where(ordered[at] == hashes, at, -1)

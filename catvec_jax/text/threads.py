@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, TypeVar
@@ -56,6 +56,9 @@ one_blas_thread = _OneBlasThread()
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` in threads. It takes only one item ahead for each thread, to bound memory."""
+    if isinstance(items, Sized) and len(items) < 2:
+        yield from map(function, items)
+        return
     count = thread_count()
     with one_blas_thread, ThreadPoolExecutor(count) as pool:
         pending: deque[Future[Result]] = deque()

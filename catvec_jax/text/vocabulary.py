@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int, UInt64
 
-from catvec_jax.text.hashes import hash_words
+from catvec_jax.text.hashes import find_sorted, hash_words
 
 
 class WordCounts(NamedTuple):
@@ -53,8 +53,8 @@ class Vocabulary:
         if not len(self):
             return np.full(len(hashes), -1, np.int32)
         ordered, ids = self._by_hash
-        at = np.minimum(ordered.searchsorted(hashes), len(self) - 1)
-        return np.where(ordered[at] == hashes, ids[at], -1)
+        at = find_sorted(ordered, hashes)
+        return np.where(at >= 0, ids[at], -1)
 
     def grown(self, seen: WordCounts, min_count: int) -> Vocabulary:
         """With these counts added, and the new words seen `min_count` times, commonest first."""

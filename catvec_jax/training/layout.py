@@ -75,12 +75,9 @@ def _swapped(array: Any, runs: int) -> Any:
 
 
 def place_like(values: np.ndarray, like: jax.Array) -> jax.Array:
-    """A copy of `values` that the step may overwrite, laid out as `like` is."""
+    """A copy that the step may overwrite, on the devices of `like`, which is not dealt."""
     if len(like.sharding.device_set) == 1:
         return jax.numpy.array(values)
-    values = (
-        _swapped(values, len(like) // len(like.sharding.device_set)) if is_dealt(like) else values
-    )
     placed = jax.make_array_from_callback(values.shape, like.sharding, values.__getitem__)
     return placed.copy() if on_cpu() else placed  # on a CPU, it may still be NumPy's memory
 

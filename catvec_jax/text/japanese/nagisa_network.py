@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from itertools import chain, pairwise
 
 import numpy as np
-from jaxtyping import Float, Int, UInt64
+from jaxtyping import Float, Int
 
 from catvec_jax.core.ragged import Ragged, batches_of, spans
-from catvec_jax.text.hashes import mix
+from catvec_jax.text.hashes import character_terms, find_sorted, hash_words
 from catvec_jax.text.japanese.nagisa_files import END, Arrays, arrays
 from catvec_jax.text.threads import in_threads
 
@@ -34,8 +34,7 @@ def word_lengths(runs: Sequence[str]) -> list[list[int]]:
     order = np.argsort(-sizes, kind="stable")
     cuts = batches_of(np.minimum(sizes[order], _BATCH // 64), _BATCH, len(runs))
     batches = [[runs[row] for row in order[a:b].tolist()] for a, b in pairwise(cuts)]
-    each = in_threads if len(batches) > 1 else map
-    found = list(chain.from_iterable(each(lambda batch: _split(model, batch), batches)))
+    found = list(chain.from_iterable(in_threads(lambda batch: _split(model, batch), batches)))
     return [found[place] for place in np.argsort(order).tolist()]
 
 
@@ -66,8 +65,8 @@ def _inputs(model: Arrays, text: Ragged) -> Float[np.ndarray, "characters inputs
     """The rows of the characters, pairs and kinds at each place and beside it; then the sums of
     the rows of the dictionary's words that start there, and that end there."""
     points, left = text.values, text.lengths[text.rows] - text.positions
-    single = _extended(mix(np.ones(1, np.uint64)), points, 1)
-    pair = _extended(single, np.where(left > 1, np.roll(points, -1), np.uint64(ord(END))), 2)
+    single = hash_words([""]) + character_terms(points, 1)
+    pair = single + character_terms(np.where(left > 1, np.roll(points, -1), ord(END)), 2)
     ids = {"kinds": _KINDS[_KIND_BOUNDS.searchsorted(points, side="right")]}
     for name, hashes in (("characters", single), ("pairs", pair)):
         known, found = _look_up(model, name, hashes)
@@ -87,23 +86,15 @@ def _inputs(model: Arrays, text: Ragged) -> Float[np.ndarray, "characters inputs
             some[side, place] = True
         longer = known & (left[start] > length)
         start = start[longer]
-        hashes = _extended(hashes[longer], points[start + length], length + 1)
+        hashes = hashes[longer] + character_terms(points[start + length], length + 1)
     sums[~some] = model["words"][model["words unknown"]]
     return np.hstack([*parts, *sums])
 
 
-def _extended(
-    hashes: UInt64[np.ndarray, " #n"], points: UInt64[np.ndarray, " n"], length: int
-) -> UInt64[np.ndarray, " n"]:
-    """`hash_words` of some words, from that of all but their last character."""
-    return hashes + mix(points + np.uint64((length << 21) + 1))
-
-
 def _look_up(model: Arrays, name: str, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Whether a vocabulary has each hash, and if so its id."""
-    keys = model[f"{name} hashes"]
-    at = np.minimum(keys.searchsorted(hashes), len(keys) - 1)
-    return keys[at] == hashes, model[f"{name} ids"][at]
+    at = find_sorted(model[f"{name} hashes"], hashes)
+    return at >= 0, model[f"{name} ids"][at]
 
 
 def _lstm(
