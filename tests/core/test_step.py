@@ -148,7 +148,9 @@ def test_dense_nodes_change_neither_the_loss_nor_the_update(dense_nodes):
     after, info = stepped(ours, core.OPTIMIZERS["adam"](0.1), params, batch)
     expected = reference.make_step(config, rule)(reference.init_state(params, rule), batch, 0.5)
     chex.assert_trees_all_close(after.params, expected[0].params, atol=1e-5)
-    assert info.loss == pytest.approx(expected[1].loss, rel=1e-5)
+    loss = jax.jit(core.loss, static_argnums=2)(to_core(params), to_core(batch), ours)
+    assert [float(loss), float(info.loss)] == pytest.approx([expected[1].loss] * 2, rel=1e-5)
+    assert after.step == 1
 
 
 @pytest.mark.parametrize("model", ["ev-dbow", "cbow"])

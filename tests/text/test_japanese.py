@@ -43,7 +43,7 @@ def test_threads_get_their_own_answers():
     assert answers == segment(runs, "nagisa")
 
 
-def test_our_batches_find_the_words_that_nagisa_itself_does_and_never_import_it(tmp_path):
+def test_our_batches_find_the_words_that_nagisa_itself_does_and_never_import_it():
     catalogue = (Path(__file__).parents[2] / "examples" / "catalogue.csv").read_text("utf-8")
     runs = regex.findall(r"[\p{Han}\p{Hiragana}\p{Katakana}ー]+", catalogue)
     letters = [*"".join(runs), *"ゕヴヺ々〆㐀龦𠮷"]  # the last lie at the edges of nagisa's kinds
@@ -70,8 +70,12 @@ def test_a_worker_of_the_users_own_pool_gets_its_answer():
         segmenting.segment(*call)
         with multiprocessing.get_context("fork").Pool(1) as pool:
             assert pool.apply(segmenting.segment, call) == [{WORDS!a}] * 1000
+            pool.close()
+            pool.join()
+        assert segmenting.segment(*call) == [{WORDS!a}] * 1000
     """
-    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
+    assert (run.returncode, run.stderr) == (0, b"")
 
 
 def test_a_damaged_copy_of_the_network_is_made_again(cache):

@@ -187,6 +187,7 @@ def test_two_processes_match_two_devices(on_one_device, tmp_path):
         chex.assert_trees_all_close(
             dict(model.tables(name)), dict(expected.tables(name)), atol=0.01
         )
+    np.testing.assert_allclose(model.history, expected.history, rtol=1e-3)
 
 
 OWN_DEVICES = """
