@@ -33,8 +33,8 @@ def run(data: Path) -> list[Result]:
     header = ["set", "words a step", "accuracy, %", "training", "step alone", "host alone"]
     note = (
         f"`cv-dbow-neg` on a {kind}, in millions of words a second. Accuracy is by one neighbour "
-        f"after {EPOCHS} epochs. The other columns are of one lane. The device waits for the share "
-        "of time that it would save if every block were ready."
+        f"after {EPOCHS} epochs. `training` has two lanes on a CPU, and the later columns one. "
+        "The device waits for the share of time that it would save if every block were ready."
     )
     return [
         Result(f"device-{backend}", [*header, "device waits, %"], rows, note),
