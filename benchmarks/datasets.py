@@ -54,3 +54,17 @@ def splits(data: Path, name: str) -> Iterator[tuple[list[Row], list[Row]]]:
     for held in range(5):
         rest = [row for row, own in zip(rows, fold, strict=True) if own != held]
         yield rest, [row for row, own in zip(rows, fold, strict=True) if own == held]
+
+
+def sample(data: Path, name: str, rows: int | None) -> tuple[list[Row], list[Row]]:
+    """So many training rows in random order, or all, and 2,000 test rows.
+
+    A smaller test file is made up with training rows, which are then not trained on.
+    """
+    rng = np.random.default_rng(0)
+    train, test = (
+        [part[i] for i in rng.permutation(len(part))]
+        for part in (load(data, name, "train"), load(data, name, "test"))
+    )
+    lacking = max(2000 - len(test), 0)
+    return train[lacking:][:rows], test[:2000] + train[:lacking]

@@ -15,6 +15,8 @@ class Timed(NamedTuple):
     output: str
     began: float
     """By `time.time`, which the command can read too."""
+    processor: float
+    """Seconds, over all cores."""
 
 
 def python(
@@ -39,9 +41,8 @@ def python(
         if status:
             errors.seek(0)
             raise RuntimeError(f"{command} failed:\n{errors.read()[-4000:]}")
-    return Timed(
-        seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), output, began
-    )
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Timed(seconds, peak, output, began, usage.ru_utime + usage.ru_stime)
 
 
 def catvec(*arguments: object, **options: Any) -> Timed:

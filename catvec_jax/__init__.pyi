@@ -1,6 +1,8 @@
 from .adapters.estimators import CatvecClassifier as CatvecClassifier
 from .adapters.estimators import CatvecTransformer as CatvecTransformer
 from .analysis.audit import audit as audit
+from .analysis.matching.match import match as match
+from .analysis.picking import pick as pick
 from .errors import CatvecError as CatvecError
 from .errors import DivergedError as DivergedError
 from .files.word_vectors import WordVectors as WordVectors

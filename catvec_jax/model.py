@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -153,6 +154,13 @@ class Model(Trained):
         model = own_loop.from_tables(tables, data, config, name)
         return _calibrated(model, calibrate, categories, reading)
 
+    def carrying_encoder(self) -> Model:
+        """The model with its pretrained encoder inside, so that it never needs a network."""
+        if (pretrained := self.pretrained) is None:
+            raise CatvecError("This model has no encoder to carry. Train it with --pretrained.")
+        carrier = replace(pretrained, encoder=pretrained.encoder.carrying())
+        return replace(self, members=[*self.first_members, carrier])
+
     def save(self, path: Path | str) -> None:
         """Write a folder, atomically. It replaces a model, and nothing else."""
         folder.save(self, Path(path))
@@ -167,7 +175,7 @@ load = Model.load
 
 
 def train(
-    data: Any, categories: Any = None, *, control: Control | None = None, **options: Any
+    data: Any = None, categories: Any = None, *, control: Control | None = None, **options: Any
 ) -> Model:
     """Train a model.
 
@@ -175,7 +183,7 @@ def train(
 
     Args:
         data: Texts or token lists, dicts, a pandas or polars frame, or one or more paths.
-            Any iterable works, and is read once.
+            Any iterable works, and is read once. With a `tree`, there need be none.
         categories: For each text, a category, a list of them, or `None`.
         control: Callbacks, checkpoints and devices.
         options: The columns of a table, by `text`, `category`, `id`, `entity`, `lang` and `weight`;

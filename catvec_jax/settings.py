@@ -112,10 +112,26 @@ class Settings:
     level_separator: str = option(">", str, "Splits a category into the levels of a tree.")
     balance: bool = option(False, bool, "Give every category the same total weight.")
     freeze_words: bool = option(False, bool, "Keep the vectors of --word-vectors as they are.")
+    pretrained: str | Path | None = option(
+        None,
+        str,
+        "Add a pretrained encoder, which is downloaded once: english, multilingual, a name on the "
+        "Hugging Face hub, or a folder.",
+        saved=False,
+    )
+    finetune: bool = option(False, bool, "Train the pretrained encoder too.", saved=False)
+    tree: Any = option(
+        None,
+        Path,
+        "The categories, with or without rows: a path on each line, or a table of codes, names "
+        "and descriptions.",
+        saved=False,
+    )
+    """From Python, also a list of paths, dicts or a frame."""
     word_vectors: Any = option(None, Path, "A word2vec file to start from.", saved=False)
     """From Python, also `WordVectors`."""
     correspondence: Any = option(
-        None, Path, "A table of lang, category and shared category.", saved=False
+        None, Path, "A table of category and shared category, and perhaps lang.", saved=False
     )
     """From Python, also `(lang, category, shared)` tuples."""
     tables: Any = option(None, None, "Tables to start from.", saved=False)
@@ -137,6 +153,10 @@ class Settings:
         if isinstance(self.optimizer, dict):
             for name in filter(lambda one: isinstance(one, str), self.optimizer.values()):
                 _checked("optimizer", name, choices=OPTIMIZERS)
+        if not isinstance(self.pretrained, str | Path | None):
+            raise CatvecError(f"pretrained is {self.pretrained!r}. Give a name, such as 'english'.")
+        if self.finetune and self.pretrained is None:
+            raise CatvecError("There is no encoder to fine-tune. Give --pretrained too.")
         if not self.recipes:
             raise CatvecError("No model was named. Name one or more, such as 'classifier'.")
 

@@ -11,6 +11,7 @@ import hypothesis
 import pytest
 from jaxtyping import install_import_hook
 from planted_data import muddled, planted, write_csv
+from tiny_encoder import write_encoder
 
 import catvec_jax
 from catvec_jax.cli.main import main
@@ -31,6 +32,7 @@ if version("jaxlib").startswith("0.10."):
         "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1 "
     ) + os.environ.get("XLA_FLAGS", "")
 CHECKED = (
+    "bert",
     "config",
     "dealing",
     "draws",
@@ -92,6 +94,11 @@ def model():
 @pytest.fixture(scope="session")
 def unsure_model():
     return catvec_jax.train(*muddled(3000, seed=0))
+
+
+@pytest.fixture(scope="session")
+def encoder_folder(tmp_path_factory):
+    return write_encoder(tmp_path_factory.mktemp("encoders") / "tiny")
 
 
 @pytest.fixture

@@ -32,7 +32,15 @@ _Parameters: Any = make_dataclass(
         (one.name, one.type, None if one.name == "model" else one.default)
         for one in fields(Settings)
         if one.name
-        not in ("seed", "neighbours", "validation", "level_separator", "correspondence", "tables")
+        not in (
+            "seed",
+            "neighbours",
+            "validation",
+            "level_separator",
+            "correspondence",
+            "tables",
+            "tree",
+        )
     ],
     repr=False,
     eq=False,

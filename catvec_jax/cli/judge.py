@@ -1,7 +1,7 @@
 """The commands that judge a model or its data: `evaluate` and `audit`."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -57,7 +57,7 @@ def evaluate(
         print_table(title, ("category", "rows", "this model", "the other", "difference"), ends)
 
 
-@o.takes(*o.COLUMNS, *o.FILE, "correspondence", "tokenizer", "seed")
+@o.takes(*o.COLUMNS, *o.FILE, "correspondence", "pretrained", "tree", "tokenizer", "seed")
 def audit(
     data: o.Data,
     output: Annotated[Path, option("Every row, the most suspect first.", None, "--output", "-o")],
@@ -99,7 +99,7 @@ def _audited(
     """Rows with no id get those that `train` would give them, for `update` to find."""
     import numpy as np
 
-    from catvec_jax.files.table import Table, fold
+    from catvec_jax.files.table import Table
     from catvec_jax.text.ids import HASH_COLUMN, blank_ids, hash_cell
 
     table = Table.concatenate(records.table for records in blocks if records.table)
@@ -109,11 +109,10 @@ def _audited(
         names, hashes = [one.id for one in findings], [hash_cell(one.text_hash) for one in findings]
         blank = np.concatenate(list(map(blank_ids, blocks)))[[one.row for one in findings]]
         ids[HASH_COLUMN] = [cell if own else None for cell, own in zip(hashes, blank, strict=True)]
-        if column := next((c for c in table.columns if fold(c) == fold(columns.id or "id")), None):
-            arrays = {name: array for name, array in table.arrays.items() if name != column}
-            table = replace(table, columns=table.columns | {column: names}, arrays=arrays)
-        else:
+        if table.find(columns.id or "id") is None:
             ids = {"id": names, **ids}
+        else:
+            table = table.with_cells({columns.id or "id": names})
     yield table.with_columns(
         ids
         | {

@@ -15,6 +15,7 @@ from catvec_jax.cli import options as o
 from catvec_jax.cli.cluster import connect, use_every_core
 from catvec_jax.cli.options import option
 from catvec_jax.cli.terminal import note, print_json, watching
+from catvec_jax.errors import CatvecError
 from catvec_jax.files.locks import locked
 from catvec_jax.files.printable import printable
 from catvec_jax.training.control import Control
@@ -27,14 +28,23 @@ LISTED = 20
 """The most new categories that an update names."""
 
 Output = Annotated[Path, option("The folder to write the model to.", None, "--output", "-o")]
+Carry = Annotated[
+    bool,
+    option(
+        "Keep the pretrained encoder in the model, for a machine with no network.",
+        o.MODELS,
+        "--carry-encoder",
+    ),
+]
 Resume = Annotated[bool, option("Go on from the checkpoint of a stopped run.", RUN, "--resume")]
 Every = Annotated[float, option("Seconds between checkpoints.", RUN, "--checkpoint-every", min=0)]
 
 
 @o.takes(*o.COLUMNS, *o.FILE, *o.SETTINGS)
 def train(
-    data: o.Data,
     output: Output,
+    data: o.MaybeData = None,
+    carry_encoder: Carry = False,
     resume: Resume = False,
     checkpoint_every: Every = 300,
     shard: Annotated[bool, option("Spread the tables over every device.", RUN, "--shard")] = False,
@@ -46,16 +56,19 @@ def train(
     json: o.Json = False,
     **given: Any,
 ) -> None:
-    """Learn from labelled texts, and save the model."""
+    """Learn from labelled texts, a tree of categories or both, and save the model."""
     from catvec_jax.storage.folder import check_folder
 
+    if carry_encoder and "pretrained" not in given:
+        raise CatvecError("There is no encoder to carry. Give --pretrained too.")
     check_folder(output)  # before waiting for the other processes
     if coordinator is None:
         use_every_core()
     saves = connect(coordinator, processes, process_id) == 0
 
     def run(control: Control) -> "catvec_jax.Model":
-        return catvec_jax.train(data, control=control, **given)
+        model = catvec_jax.train(data or None, control=control, **given)
+        return model.carrying_encoder() if carry_encoder else model
 
     _learn(
         run, output, json, saves, resume=resume, checkpoint_seconds=checkpoint_every, shard=shard

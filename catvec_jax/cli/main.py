@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from catvec_jax.cli import analyse, judge, learn, use
+from catvec_jax.cli import analyse, judge, learn, organise, use
 from catvec_jax.cli.compilation import keep_compiled_code
 from catvec_jax.cli.signals import stopping_tidily
 from catvec_jax.cli.terminal import note, write_any_character
@@ -26,6 +26,7 @@ app = typer.Typer(
 
 for command in (
     *(learn.train, use.predict, judge.evaluate, judge.audit, learn.update, learn.join),
+    *(organise.pick, organise.match),
     *(use.embed, use.similar, use.export),
     *(analyse.report, analyse.keywords, analyse.communities, analyse.usage),
 ):

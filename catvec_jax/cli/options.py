@@ -64,12 +64,14 @@ def _parameter(name: str) -> inspect.Parameter:
 
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="The folder that `train` wrote.")]
-Data = Annotated[
-    list[Path],
-    typer.Argument(
-        metavar="DATA...",
-        help="CSV, TSV, JSON Lines, JSON, Parquet, xlsx or an XML feed; - for standard input.",
-    ),
+_DATA = typer.Argument(
+    metavar="DATA...",
+    help="CSV, TSV, JSON Lines, JSON, Parquet, xlsx or an XML feed; - for standard input.",
+)
+Data = Annotated[list[Path], _DATA]
+MaybeData = Annotated[list[Path] | None, _DATA]
+TableOutput = Annotated[
+    Path, option("The table to write. Its ending sets the format.", None, "--output", "-o")
 ]
 Json = Annotated[bool, option("Print one JSON object.", None, "--json")]
 Precision = Annotated[

@@ -71,11 +71,8 @@ def watching(**settings: Any) -> Iterator[Control]:
                 bars.update(tasks["reading"], visible=False)
             if task not in tasks:
                 tasks[task] = bars.add_task(task, total=total)
-            said = (
-                f"reading, {done:,.0f} rows"
-                if task == "reading"
-                else f"{task}, epoch {int(done) + 1}"
-            )
+            counts_rows = task.startswith(("reading", "encoding"))
+            said = f"{task}, {done:,.0f} rows" if counts_rows else f"{task}, epoch {int(done) + 1}"
             bars.update(
                 tasks[task], description=said, completed=done, total=total, visible=done != total
             )

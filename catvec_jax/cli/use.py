@@ -161,6 +161,11 @@ def _columns(
         "predicted": [model.columns.cell(one.category) for one in predictions],
         "confidence": [round(one.confidence, 4) for one in predictions],
     }
+    for name, notes in model.categories.other_spellings.items():
+        ids = model.categories.ids(
+            "" if one.category is None else one.category for one in predictions
+        )
+        columns[f"predicted_{name}"] = [notes[own] if own >= 0 else None for own in ids.tolist()]
     if model.several:
         columns["predicted_all"] = [one.categories for one in predictions]
     if question.precision is not None:

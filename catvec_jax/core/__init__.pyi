@@ -1,4 +1,7 @@
 from .batching import batches as batches
+from .bert import Bert as Bert
+from .bert import Packed as Packed
+from .bert import bert_vectors as bert_vectors
 from .config import Config as Config
 from .config import forward as forward
 from .dataset import Dataset as Dataset

@@ -91,7 +91,7 @@ def _read_file(
             pieces = streams.read_pieces(stream, name)
             head = next(pieces, b"")
             pieces = chain([head], pieces)
-            format = format or _binary_format(head)
+            format = format or binary_format(head)
             if format in ("parquet", "xlsx"):
                 if not _can_rewind(stream, head):
                     stream = stack.enter_context(scratch_file())
@@ -108,8 +108,12 @@ def _read_file(
             else:
                 yield from _read_text(streams.decode(pieces, name, encoding), name, wanted, format)
     except OSError as error:
-        remedy = "Name the files in it" if path.is_dir() else "Check the name"
-        raise CatvecError(f"Cannot read {name}: {error.strerror or error}. {remedy}.") from error
+        raise unreadable(path, name, error) from error
+
+
+def unreadable(path: Path, name: str, error: OSError) -> CatvecError:
+    remedy = "Name the files in it" if path.is_dir() else "Check the name"
+    return CatvecError(f"Cannot read {name}: {error.strerror or error}. {remedy}.")
 
 
 def _copy(pieces: Iterable[bytes], file: IO[bytes]) -> None:
@@ -119,7 +123,7 @@ def _copy(pieces: Iterable[bytes], file: IO[bytes]) -> None:
             file.flush()
 
 
-def _binary_format(head: bytes) -> str | None:
+def binary_format(head: bytes) -> str | None:
     if head.startswith(b"PAR1\x15"):
         return "parquet"
     return "xlsx" if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) else None

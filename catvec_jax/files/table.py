@@ -128,6 +128,13 @@ class Table:
             columns[free], added[free] = list(cells), name
         return replace(self, columns=columns, added=added)
 
+    def with_cells(self, new: dict[str, list[Any]]) -> "Table":
+        """With these cells in the columns of these names, which are added where they lack."""
+        spelt = {fold(name): name for name in reversed(self.columns)}
+        new = {spelt.get(fold(name), name): cells for name, cells in new.items()}
+        arrays = {name: array for name, array in self.arrays.items() if name not in new}
+        return replace(self, columns=self.columns | new, arrays=arrays)
+
     def take(self, indices: Iterable[int]) -> "Table":
         """The rows at `indices`, in that order."""
         chosen = list(map(int, indices))

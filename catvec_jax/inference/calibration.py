@@ -133,9 +133,10 @@ class Calibration:
         )
 
     @classmethod
-    def modest(cls, unsupported: str = "") -> Calibration:
-        """Cautious constants for a model with no held-out rows, fitted on five data sets."""
-        return cls(2.4, (0.6, 0.0, -0.9), reach=0.5, unsupported=unsupported)
+    def modest(cls, unsupported: str = "", blended: bool = False) -> Calibration:
+        """Cautious constants for a model with no held-out rows, fitted on several data sets."""
+        first = (0.7, 0.0, -0.5) if blended else (0.6, 0.0, -0.9)
+        return cls(2.4, first, reach=0.5, unsupported=unsupported)
 
     def probabilities(
         self, ranking: Ranking, candidates: int | None = None

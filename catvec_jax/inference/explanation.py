@@ -23,6 +23,10 @@ EXACT_BELOW, CATEGORIES = 50_000, 5
 """With more items, a classifier's neighbours are sought in a text's 5 leading categories."""
 _TEXTS = 2048
 
+Vectors = Callable[[Ragged], Any]
+Scores = Callable[[Any, np.ndarray, np.ndarray], Float[np.ndarray, " pairs"]]
+"""From what `Vectors` gave, some of its rows, and the text whose category each is scored for."""
+
 
 def explain(
     model: Trained, texts: Texts, categories: Int[np.ndarray, "texts n"]
@@ -33,7 +37,7 @@ def explain(
     words that score highest by themselves are tried.
     """
     found = np.zeros((len(texts), 0), int)
-    if ranking.spatial(model.members):
+    if ranking.spatial(model.members) and len(model.items.labelled):
         queries = ranking.embed(model.members, texts)
         found = np.where(queries.any(1, keepdims=True), _neighbours(model, queries, categories), -1)
 
@@ -67,6 +71,23 @@ def _deciding_words(
     categories: Int[np.ndarray, " texts"],
     found: Int[np.ndarray, "texts k"],
 ) -> list[list[str]]:
+    """A category's score is the first members'. If it has no rows, it is that of its name."""
+    words: list[list[str]] = [[] for _ in range(len(tokens))]
+    filled = model.categories.counts[categories] > 0
+    for rows, scorer in (
+        (np.flatnonzero(filled), _by_members),
+        (np.flatnonzero(~filled), _by_name),
+    ):
+        some = tokens.take(rows)
+        if len(rows) and (score := scorer(model, some, categories[rows], found[rows])):
+            for row, own in zip(rows, _left_out_in_turn(model, some, *score), strict=True):
+                words[row] = own
+    return words
+
+
+def _by_members(
+    model: Trained, tokens: Tokens, categories: np.ndarray, found: np.ndarray
+) -> tuple[Vectors, Scores] | None:
     members: list = ranking.classifiers(model.members)
     if members:
         aims = np.hstack([member.codes[categories] for member in members])
@@ -75,24 +96,38 @@ def _deciding_words(
         aims = ranking.item_vectors(members, found[:, 0])
         vector = VectorModel.embed
     else:
-        return [[] for _ in range(len(tokens))]
+        return None
 
     def vectors(ids: Ragged) -> Float[np.ndarray, "rows dim"]:
         texts = Texts(replace(tokens, ids=ids))
         return np.hstack([vector(member, texts) for member in members])
 
-    def scores(vectors: np.ndarray, text: np.ndarray) -> Float[np.ndarray, " rows"]:
-        return np.einsum("rd,rd->r", vectors, aims[text])
+    return vectors, lambda vectors, rows, text: np.einsum("rd,rd->r", vectors[rows], aims[text])
 
+
+def _by_name(
+    model: Trained, tokens: Tokens, categories: np.ndarray, found: np.ndarray
+) -> tuple[Vectors, Scores]:
+    def cosines(ids: Ragged) -> Any:
+        return model.advisers.names.cosines(replace(tokens, ids=ids))
+
+    return cosines, lambda cosines, rows, text: cosines[rows, categories[text]]
+
+
+def _left_out_in_turn(
+    model: Trained, tokens: Tokens, vectors: Vectors, scores: Scores
+) -> list[list[str]]:
+    if not tokens.worded.any():
+        return [[] for _ in range(len(tokens))]
     size = max(len(tokens.words), 1)
     worded = tokens.ids.keep(tokens.worded[tokens.ids.values])
     text, word = np.divmod(np.unique(worded.rows * np.int64(size) + worded.values), size)
     alone = vectors(Ragged.singles(np.arange(len(tokens.words))))
-    tried = leaders(text, scores(alone[word], text), len(tokens), SHORTLIST).values
+    tried = leaders(text, scores(alone, word, text), len(tokens), SHORTLIST).values
     text, word = text[tried], word[tried]
     copies = tokens.ids.take(text)
     without = vectors(copies.keep(copies.values != word[copies.rows]))
-    fall = scores(vectors(tokens.ids)[text] - without, text)
+    fall = scores(vectors(tokens.ids), text, text) - scores(without, np.arange(len(text)), text)
     best = leaders(text, fall, len(tokens), WORDS)
     names = tokens.words
     if model.reader.langs is not None:

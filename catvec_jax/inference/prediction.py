@@ -21,7 +21,7 @@ from catvec_jax.inference.trained import Trained
 from catvec_jax.members.arrays import unit
 from catvec_jax.members.search import CELLS
 from catvec_jax.text.categories import Categories
-from catvec_jax.text.reader import Texts
+from catvec_jax.text.reader import Originals, Texts
 from catvec_jax.text.tokenizer import Numbering, Tokens
 
 
@@ -155,7 +155,7 @@ def _by_category(
     dense = np.zeros((len(ids), len(categories)))
     chances = np.hstack([chances[:, :1], chances[:, 1:] * (1 - 1e-9)])  # the first wins a tie
     np.add.at(dense, (np.arange(len(ids))[:, None], ids), chances)
-    unranked = (dense == 0) & (categories.counts > 0) & (chances[:, :1] > 0)
+    unranked = (dense == 0) & ((categories.counts > 0) | categories.listed) & (chances[:, :1] > 0)
     left = np.maximum(1 - dense.sum(1), 1e-9) / np.maximum(unranked.sum(1), 1)
     least = np.where(chances > 0, chances, 1).min(1)
     return dense + unranked * np.minimum(left, least / 2)[:, None]
@@ -189,6 +189,8 @@ def _pool(parts: list[Texts], groups: Int[np.ndarray, " rows"]) -> Texts:
         )
         for name in parts[0].outside
     }
-    return Texts(
-        Tokens(list(words), Ragged(ids.values, ids.offsets[ends]), parts[0].tokens.edition), outside
-    )
+    tokens = Tokens(list(words), Ragged(ids.values, ids.offsets[ends]), parts[0].tokens.edition)
+    if not (written := [part.originals.strings for part in parts if part.originals is not None]):
+        return Texts(tokens, outside)
+    joined = list(map("\n".join, np.split(np.concatenate(written)[order], ends[1:-1])))
+    return Texts(tokens, outside, Originals(np.array(joined, object)))

@@ -14,13 +14,14 @@ from catvec_jax.members.arrays import side_by_side
 from catvec_jax.members.classifier import Classifier
 from catvec_jax.members.design import OWN
 from catvec_jax.members.items import Items
+from catvec_jax.members.pretrained.member import Pretrained
 from catvec_jax.members.protocol import Member
 from catvec_jax.members.search import CELLS, highest, nearest
 from catvec_jax.members.vectors import OutsideVectors, VectorModel
 from catvec_jax.text.reader import Texts
 from catvec_jax.text.threads import in_threads, thread_count
 
-Spatial = VectorModel | OutsideVectors
+Spatial = VectorModel | OutsideVectors | Pretrained
 
 CANDIDATES = 20
 """The leading categories, over which a softmax is taken."""
@@ -73,19 +74,26 @@ class Ranking:
             self.familiarity[rows],
         )
 
+    def widened(self, width: int) -> Ranking:
+        """A copy, with at least so many places."""
+        more = (0, 0), (0, max(width - self.ids.shape[1], 0))
+        ids, scores = np.pad(self.ids, more), np.pad(self.scores, more, constant_values=ABSENT)
+        return Ranking(
+            ids, scores, self.evidence.copy(), self.known.copy(), self.familiarity.copy()
+        )
+
     @classmethod
     def concatenate(cls, parts: Sequence[Ranking]) -> Ranking:
         width = max(part.ids.shape[1] for part in parts)
+        columns = zip(*(vars(part.widened(width)).values() for part in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
 
-        def widen(values: np.ndarray, fill: float) -> np.ndarray:
-            return np.pad(values, ((0, 0), (0, width - values.shape[1])), constant_values=fill)
-
+    @classmethod
+    def unknown(cls, texts: int) -> Ranking:
+        """That of a model with no rows."""
+        zeros = np.zeros((texts, 1), np.float32)
         return cls(
-            np.concatenate([widen(part.ids, 0) for part in parts]),
-            np.concatenate([widen(part.scores, float(ABSENT)) for part in parts]),
-            np.concatenate([part.evidence for part in parts]),
-            np.concatenate([part.known for part in parts]),
-            np.concatenate([part.familiarity for part in parts]),
+            zeros.astype(np.int32), zeros + ABSENT, zeros[:, 0], zeros[:, 0] > 0, zeros[:, 0]
         )
 
 

@@ -17,8 +17,8 @@ from catvec_jax.inference.trained import Trained
 from catvec_jax.members.arrays import side_by_side, unit
 from catvec_jax.members.search import nearest
 from catvec_jax.members.vectors import VectorModel
-from catvec_jax.text.reader import Texts
-from catvec_jax.text.tokenizer import Tokens
+from catvec_jax.text.reader import Originals, Texts
+from catvec_jax.text.tokenizer import LANG_MARK, Tokens
 
 KINDS = ("words", "entities", "categories")
 
@@ -28,6 +28,7 @@ _spaces: WeakKeyDictionary[Trained, dict[tuple[str, bool], WordVectors]] = WeakK
 def named_vectors(model: Trained, kind: str) -> WordVectors:
     """The trained rows of words and categories, or entities' vectors in the space of `embed`."""
     _check(kind)
+    model.require_vectors()
     return {"words": _words, "entities": _entities, "categories": _categories}[kind](model)
 
 
@@ -38,6 +39,7 @@ def similar(
     among = among or ("entities" if kind == "text" else kind)
     require_whole(top=top)
     _check(among)
+    model.require_vectors()
     # Trained rows compare with their own kind, and under DBOW words with categories. Any other
     # pair meets in the space of `embed`.
     native = kind == among or ({kind, among} == {"words", "categories"} and _shared(model))
@@ -92,8 +94,13 @@ def _word_vector(model: Trained, word: str) -> Float[np.ndarray, " dim"]:
             return unit(member.word_rows()[ids])[0]
     if not any(m.vocabulary.ids([word])[0] >= 0 for m in model.members):
         raise _unknown("word", word, space)
-    alone = Tokens([word], Ragged.singles(np.zeros(1, np.int32)), model.reader.edition)
-    return ranking.embed(model.members, Texts(alone))[0]
+    return _each_alone(model, [word])[0]
+
+
+def _each_alone(model: Trained, words: list[str]) -> Float[np.ndarray, "words dim"]:
+    tokens = Tokens(words, Ragged.singles(np.arange(len(words))), model.reader.edition)
+    bare = [word.partition(LANG_MARK)[2] for word in words] if model.reader.langs else words
+    return ranking.embed(model.members, Texts(tokens, {}, Originals(np.array(bare, object))))
 
 
 def _unknown(kind: str, key: str, space: WordVectors) -> CatvecError:
@@ -108,6 +115,8 @@ def _check(kind: str) -> None:
 
 def _shared(model: Trained) -> bool:
     """Whether one DBOW member gives both the words' rows and the categories', at one length."""
+    if not model.categories.counts.all():
+        return False
     members = [member for member in model.members if isinstance(member, VectorModel)]
     if len(members) != 1 or members[0].design.pooling == "concat" or not members[0].design.summed:
         return False
@@ -136,8 +145,7 @@ def _words_as_texts(model: Trained) -> WordVectors:
     if model.reader.encoders:
         raise CatvecError("A model with an outside encoder has no vectors for single words here.")
     words = next(m.vocabulary.spelt()[1] for m in model.members)
-    alone = Tokens(words, Ragged.singles(np.arange(len(words))), model.reader.edition)
-    return WordVectors(words, ranking.embed(model.members, Texts(alone)))
+    return WordVectors(words, _each_alone(model, words))
 
 
 def _entities(model: Trained) -> WordVectors:
@@ -155,10 +163,10 @@ def _entities(model: Trained) -> WordVectors:
 
 
 def _categories(model: Trained) -> WordVectors:
-    """The trained rows, less what all of them share. A model with none uses `category_means`."""
+    """The trained rows, less what all of them share. If any has none, `category_means`."""
     tables = [m.tables.get("category") for m in model.members if isinstance(m, VectorModel)]
     rows = [table.astype(np.float32) for table in tables if table is not None]
-    if not rows or len(model.categories) < 2:
+    if not rows or len(model.categories) < 2 or not model.categories.counts.all():
         return category_means(model)
     vectors = side_by_side([unit(table - table.mean(0)) for table in rows])
     return WordVectors(list(map(str, model.categories.labels)), vectors)
@@ -168,17 +176,22 @@ def category_means(model: Trained) -> WordVectors:
     """The mean of each category's items, in the space of `embed`."""
     keys = list(map(str, model.categories.labels))
     if ranking.spatial(model.members):
-        return WordVectors(keys, _means(model, model.items.categories, len(keys)))
+        means = _means(model, model.items.categories, len(keys))
+        if pretrained := model.pretrained:  # which is last. A category with no rows has its name.
+            empty = model.categories.counts == 0
+            means[empty, -pretrained.dim :] = pretrained.names[empty]
+        return WordVectors(keys, means)
     parts = [
         unit(member.pool(member.profiles.means(len(member.features))))
         for member in ranking.classifiers(model.members)
     ]
-    return WordVectors(keys, side_by_side(parts))
+    means = side_by_side(parts)
+    return WordVectors(keys, np.pad(means, ((0, len(keys) - len(means)), (0, 0))))
 
 
 def _means(model: Trained, groups: Ragged, count: int) -> Float[np.ndarray, "count dim"]:
     total = np.zeros((count, model.dim), np.float32)
-    for rows in np.array_split(np.arange(len(groups)), -(-len(groups) // 2**16)):
+    for rows in np.array_split(np.arange(len(groups)), len(groups) // 2**16 + 1):
         present, local = groups.take(rows).distinct(count)
         total[present] += local.matrix(len(present)).T @ ranking.item_vectors(model.members, rows)
     return unit(total)

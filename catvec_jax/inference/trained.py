@@ -14,10 +14,13 @@ from catvec_jax.errors import CatvecError
 from catvec_jax.files.columns import Columns
 from catvec_jax.files.records import Records, read_records
 from catvec_jax.inference import ranking
+from catvec_jax.inference.blend import Advisers, Blend
 from catvec_jax.inference.calibration import Calibration
 from catvec_jax.inference.ranking import Ranking, Rule
 from catvec_jax.inference.twins import with_twins
 from catvec_jax.members.items import Items
+from catvec_jax.members.names import Names
+from catvec_jax.members.pretrained.member import Pretrained
 from catvec_jax.members.protocol import Member
 from catvec_jax.text.categories import Categories, Label
 from catvec_jax.text.reader import Reader, Texts
@@ -54,6 +57,7 @@ class Trained:
     """The `Settings` that `update` goes on with."""
     items: Items = field(default_factory=Items)
     rule: Rule = field(default_factory=Rule)
+    blend: Blend | None = None
     calibration: Calibration = field(default_factory=Calibration)
     history: list[list[float]] = field(default_factory=list)
     """Each member's loss in each epoch."""
@@ -65,7 +69,7 @@ class Trained:
     """Which saved model this one descends from, so that saving cannot undo another's update."""
 
     def __repr__(self) -> str:
-        names = " + ".join(member.name for member in self.members)
+        names = " + ".join(member.name for member in self.members) or "names"
         return f"Model({names}, {len(self.items):,} items, {len(self.categories):,} categories)"
 
     def fields(self) -> dict[str, Any]:
@@ -75,6 +79,26 @@ class Trained:
     def several(self) -> bool:
         """Whether rows may have more than one category."""
         return bool((self.items.categories.lengths > 1).any())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For pickle, without what is worked out from the fields."""
+        return self.fields()
+
+    @property
+    def pretrained(self) -> Pretrained | None:
+        return next((member for member in self.members if isinstance(member, Pretrained)), None)
+
+    @property
+    def first_members(self) -> list[Member]:
+        """Those that rank every text. They know only the categories that were given rows, which
+        come before the rest of the tree."""
+        return [member for member in self.members if not isinstance(member, Pretrained)]
+
+    @cached_property
+    def advisers(self) -> Advisers:
+        names = Names.of(self.categories, self.reader)
+        by_vote = not ranking.classifiers(self.members)
+        return Advisers(self.categories, self.items, names, self.pretrained, by_vote)
 
     @property
     def dim(self) -> int:
@@ -87,7 +111,15 @@ class Trained:
         return read_records(data, columns, labelled=labelled, need_category=labelled, **options)
 
     def embed_blocks(self, blocks: Iterable[Records]) -> Iterator[Float[np.ndarray, "_texts dim"]]:
+        self.require_vectors()
         return (ranking.embed(self.members, self.reader.texts(records)) for records in blocks)
+
+    def require_vectors(self) -> None:
+        if not self.members:
+            raise CatvecError(
+                "This model has only its categories' names, and no vectors. Update it with rows, "
+                "or train it with --pretrained."
+            )
 
     def chances(
         self, texts: Texts, top: int = 1
@@ -103,15 +135,22 @@ class Trained:
         return ids[:, :width], chances[:, :width]
 
     def rank(self, texts: Texts, top: int = 1) -> Ranking:
-        return self.rankings(texts, [self.rule], top)[0]
+        first = self.first_rankings(texts, [self.rule], top)[0]
+        width = min(max(top, self.items.candidates), len(self.categories))
+        return self.blend.apply(self.advisers, texts, first, width) if self.blend else first
 
-    def rankings(self, texts: Texts, rules: Sequence[Rule], top: int = 1) -> list[Ranking]:
+    def first_rankings(self, texts: Texts, rules: Sequence[Rule], top: int = 1) -> list[Ranking]:
+        """Before the blend, under each rule."""
+        if not len(self.items.labelled) and self.categories.listed.any():
+            return [Ranking.unknown(len(texts))] * len(rules)
         if not len(self.items.labelled):
             raise CatvecError(
                 "This model was trained without categories, so it has none to predict. "
                 "Use `embed` or `similar`, or train on rows with categories."
             )
-        return ranking.rank(self.members, self.items, self.categories.counts > 0, texts, rules, top)
+        classifiers = ranking.classifiers(self.members)
+        present = self.categories.counts[: len(classifiers[0].codes) if classifiers else None] > 0
+        return ranking.rank(self.first_members, self.items, present, texts, rules, top)
 
     def with_items(self, rows: Int[np.ndarray, " rows"]) -> Self:
         """The model with only these items, in this order."""
@@ -119,15 +158,27 @@ class Trained:
         return replace(self, members=members, items=self.items.take(rows))
 
     def without_empty_categories(self) -> Self:
-        kept = np.flatnonzero(self.categories.counts)
-        if len(kept) == len(self.categories):
+        """Those of the user's tree stay, after the others."""
+        filled = self.categories.counts > 0
+        if filled.all():
             return self
+        return self.with_categories(
+            np.flatnonzero(filled), np.flatnonzero(self.categories.listed & ~filled)
+        )
+
+    def with_categories(
+        self, learnt: Int[np.ndarray, " learnt"], others: Int[np.ndarray, " others"]
+    ) -> Self:
+        """The model with only these categories, in this order. The first members know the first."""
+        kept = np.concatenate([learnt, others])
         number = np.full(len(self.categories), -1, np.int32)
         number[kept] = np.arange(len(kept))
         held_out = self.calibration.held_out
         return replace(
             self,
-            members=[member.with_categories(kept) for member in self.members],
+            members=[
+                m.with_categories(kept if m is self.pretrained else learnt) for m in self.members
+            ],
             categories=self.categories.take(kept),
             items=replace(self.items, categories=self.items.categories.renumber(number)),
             calibration=replace(self.calibration, held_out=held_out and held_out.renumber(number)),

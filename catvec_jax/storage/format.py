@@ -10,12 +10,15 @@ import numpy as np
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.errors import CatvecError
 from catvec_jax.files.columns import Columns
+from catvec_jax.inference.blend import Blend
 from catvec_jax.inference.calibration import Calibration, HeldOut
 from catvec_jax.inference.ranking import Ranking, Rule
 from catvec_jax.inference.trained import Summary, Trained
 from catvec_jax.members.classifier import Classifier
 from catvec_jax.members.design import Design
 from catvec_jax.members.items import Directions, Items
+from catvec_jax.members.pretrained.encoder import Encoder
+from catvec_jax.members.pretrained.member import Pretrained
 from catvec_jax.members.profiles import Profiles
 from catvec_jax.members.vectors import OutsideVectors, VectorModel
 from catvec_jax.settings import Custom, Outside
@@ -29,17 +32,20 @@ log = logging.getLogger(__name__)
 
 VERSION = 2
 _TYPES: dict[str, type] = {
+    "Blend": Blend,
     "Calibration": Calibration,
     "Categories": Categories,
     "Classifier": Classifier,
     "Columns": Columns,
     "Design": Design,
     "Directions": Directions,
+    "Encoder": Encoder,
     "Features": Features,
     "HeldOut": HeldOut,
     "Items": Items,
     "Model": Trained,
     "OutsideVectors": OutsideVectors,
+    "Pretrained": Pretrained,
     "Profiles": Profiles,
     "Ragged": Ragged,
     "Ranking": Ranking,

@@ -14,6 +14,7 @@ from catvec_jax.errors import not_one_of
 from catvec_jax.files.cells import Label, as_code
 
 Path = tuple[str, ...]
+NOTES = ("codes", "names", "descriptions")
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,33 @@ class Categories:
     counts: Int[np.ndarray, " labels"] = field(default_factory=lambda: np.zeros(0, np.int64))
     separator: str = ">"
     """Stands between the levels of a path. Empty for no tree."""
+    codes: np.ndarray = field(default_factory=lambda: np.zeros(0, "T"), repr=False)
+    names: np.ndarray = field(default_factory=lambda: np.zeros(0, "T"), repr=False)
+    descriptions: np.ndarray = field(default_factory=lambda: np.zeros(0, "T"), repr=False)
+    """What `--tree` said of each category. One that it did not list has no name."""
+
+    def __post_init__(self) -> None:
+        for name in NOTES:
+            blanks = np.zeros(len(self) - len(notes := getattr(self, name)), "T")
+            object.__setattr__(self, name, np.concatenate([notes, blanks]))
+
+    @cached_property
+    def listed(self) -> Bool[np.ndarray, " labels"]:
+        """Whether each is in the user's tree, and so stays without rows."""
+        return self.names != ""
+
+    @cached_property
+    def other_spellings(self) -> dict[str, list[str]]:
+        """The categories' codes and their names, where those are not their labels."""
+        forms = {"code": self.codes.tolist(), "name": self.names.tolist()}
+        return {
+            kind: notes
+            for kind, notes in forms.items()
+            if any(
+                note and self.path(note) != path
+                for note, path in zip(notes, self._exact, strict=True)
+            )
+        }
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -35,7 +63,10 @@ class Categories:
         return parts if parts and all(parts) else (text,)
 
     def key(self, label: Label) -> Path:
-        """The path that identifies a label. `12.0` and `12` are one, unless the set has both."""
+        """The path that identifies a label. `12.0` and `12` are one, unless the set has both.
+
+        A listed category is known by its code and its name too.
+        """
         path = self.path(label)
         if path in self._exact:
             return path
@@ -48,7 +79,12 @@ class Categories:
 
     @cached_property
     def _aliases(self) -> dict[Path, Path]:
-        return {_without_decimals(path): path for path in self._exact}
+        found: dict[Path, list[Path]] = {}
+        for path, code, name in zip(self._exact, self.codes, self.names, strict=True):
+            for other in {code, name} - {""}:
+                found.setdefault(_without_decimals(self.path(other)), []).append(path)
+        clear = {other: paths[0] for other, paths in found.items() if len(paths) == 1}
+        return clear | {_without_decimals(path): path for path in self._exact}
 
     @cached_property
     def depth(self) -> int:
@@ -68,7 +104,8 @@ class Categories:
         return self._exact[self.key(label)]
 
     def take(self, ids: Int[np.ndarray, " kept"]) -> Categories:
-        return Categories([self.labels[i] for i in ids.tolist()], self.counts[ids], self.separator)
+        labels, notes = [self.labels[i] for i in ids.tolist()], (getattr(self, n) for n in NOTES)
+        return Categories(labels, self.counts[ids], self.separator, *(note[ids] for note in notes))
 
     def grown(self, labels: Iterable[Label]) -> Categories:
         """With any of these labels that are new, which have no rows yet."""
@@ -77,7 +114,7 @@ class Categories:
             if (key := self.key(label)) not in self._exact:
                 new.setdefault(key, label)
         labels = self.labels + sorted(new.values(), key=self.path)
-        return Categories(labels, np.pad(self.counts, (0, len(new))), self.separator)
+        return replace(self, labels=labels, counts=np.pad(self.counts, (0, len(new))))
 
     def counted(self, ids: Int[np.ndarray, " n"]) -> Categories:
         """With the counts of these ids."""

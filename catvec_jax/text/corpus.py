@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float, Int, UInt32
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.files.cells import Label
 from catvec_jax.text.categories import Categories
-from catvec_jax.text.reader import Reader, Texts
+from catvec_jax.text.reader import Originals, Reader, Texts
 from catvec_jax.text.spill import TokenStore
 from catvec_jax.text.split import group_rows, split_product_lines
 from catvec_jax.text.tokenizer import Tokens
@@ -55,6 +55,7 @@ class Corpus:
     """A checksum of the input, by which a checkpoint knows its data."""
     as_released: bool
     """Whether rows are split and words numbered as 0.1.0 did it, so that its checkpoints fit."""
+    originals: Originals | None = None
 
     def __len__(self) -> int:
         return len(self.stored)
@@ -75,14 +76,19 @@ class Corpus:
         )
         taken = {k: v[rows] for k in per_row if (v := getattr(self, k)) is not None}
         outside = {name: vectors[rows] for name, vectors in self.outside.items()}
+        taken["originals"] = self._originals(rows)
         return replace(self, categories=self.categories.take(rows), outside=outside, **taken)
+
+    def _originals(self, rows: Int[np.ndarray, " rows"]) -> Originals | None:
+        return None if self.originals is None else self.originals.take(rows)
 
     def word_ids(self, rows: Int[np.ndarray, " rows"]) -> Ragged:
         return self.store.take(self.stored[rows])
 
     def texts(self, rows: Int[np.ndarray, " rows"]) -> Texts:
         tokens = Tokens(self.words, self.word_ids(rows), self.reader.edition).compact()
-        return Texts(tokens, {name: vectors[rows] for name, vectors in self.outside.items()})
+        outside = {name: vectors[rows] for name, vectors in self.outside.items()}
+        return Texts(tokens, outside, self._originals(rows))
 
     @cached_property
     def shards(self) -> list[Int[np.ndarray, " _rows"]]:

@@ -6,6 +6,7 @@ hashes are part of the model format.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
@@ -34,6 +35,7 @@ _POSITION_BITS = np.uint64(26)
 """The bits of 64 that a key leaves free. `_distinct` stores a position in them."""
 _SYLLABIC = 0x2E80
 """From this code point on, one character says about as much as a 4-gram of letters."""
+_has_digit = re.compile("[0-9]").search
 
 
 class Counts(NamedTuple):
@@ -141,9 +143,7 @@ class Features:
 
 def count_features(tokens: Tokens, multilingual: bool) -> list[Counts]:
     """Words, pairs and n-grams. Languages keep their words apart, and share their n-grams."""
-    ids, positions = tokens.ids, tokens.ids.positions.astype(np.float32)
-    weights = 1 + LEAD_BOOST / (1 + (positions / LEAD_LENGTH) ** 2)
-    hashes = tokens.word_hashes
+    ids, weights, hashes = tokens.ids, _by_position(tokens.ids), tokens.word_hashes
     words = _tally(weights, ids, Ragged.singles(hashes))
 
     # A text's first and last words each make a pair with the edge of the text.
@@ -154,12 +154,27 @@ def count_features(tokens: Tokens, multilingual: bool) -> list[Counts]:
     offsets = Ragged.from_lengths(place, ids.lengths + (ids.lengths > 0)).offsets
     pairs = Ragged(place, offsets).matrix(len(keys), np.insert(weights, ends, weights[ends - 1]))
 
-    bare = [word.partition(LANG_MARK)[2] for word in tokens.words] if multilingual else tokens.words
-    bare = list(map(without_accents, bare)) if tokens.edition > 1 else bare
-    grams = _tally(weights, ids, _hash_grams(bare, tokens.worded))
+    grams = _tally(weights, ids, _hash_grams(_bare(tokens, multilingual), tokens.worded))
     every = Ragged.from_lengths(np.zeros(len(filled), np.int32), ids.lengths > 0)
     bias = Counts(np.zeros(1, np.uint64), every.matrix(1))
     return [words, Counts(keys, sum_repeats(pairs)), bias, grams]
+
+
+def count_spellings(tokens: Tokens, multilingual: bool) -> list[Counts]:
+    """Words in any language, and the n-grams of those that have no digit. Marks are left out."""
+    ids, bare = tokens.ids.keep(tokens.worded[tokens.ids.values]), _bare(tokens, multilingual)
+    lettered = tokens.worded & ~np.fromiter(map(bool, map(_has_digit, bare)), bool, len(bare))
+    kinds = Ragged.singles(hash_words(bare)), _hash_grams(bare, lettered)
+    return [_tally(_by_position(ids), ids, kind) for kind in kinds]
+
+
+def _by_position(ids: Ragged) -> Float[np.ndarray, " tokens"]:
+    return 1 + LEAD_BOOST / (1 + (ids.positions.astype(np.float32) / LEAD_LENGTH) ** 2)
+
+
+def _bare(tokens: Tokens, multilingual: bool) -> Sequence[str]:
+    bare = [word.partition(LANG_MARK)[2] for word in tokens.words] if multilingual else tokens.words
+    return list(map(without_accents, bare)) if tokens.edition > 1 else bare
 
 
 def idf(frequency: Int[np.ndarray, " n"] | int, texts: int) -> Float[np.ndarray, " n"]:

@@ -19,7 +19,7 @@ from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.hashes import hash_words
 from catvec_jax.text.ids import audited_hashes, blank_ids, row_names, warn_of_repeats
 from catvec_jax.text.label_numbering import LabelNumbering
-from catvec_jax.text.reader import Reader, Texts
+from catvec_jax.text.reader import Originals, Reader, Texts
 from catvec_jax.text.settling import Settling
 from catvec_jax.text.spill import TokenStore
 from catvec_jax.text.split import signatures
@@ -111,6 +111,8 @@ class _Builder:
         self.parts["bands"].append(block.bands)
         if records.entities is not None:
             self.parts["entities"].append(self._number_entities(records.entities, ids, audited))
+        if block.texts.originals is not None:
+            self.parts["originals"].append(block.texts.originals.strings)
         for name, vectors in block.texts.outside.items():
             self.outside[name].append(vectors)
         for array in (word_ids.values, word_ids.offsets, weights, categories.values):
@@ -129,6 +131,8 @@ class _Builder:
         categories = Ragged.concatenate(self.parts.pop("categories"))
         per_row: dict[str, Any] = {name: np.concatenate(p) for name, p in self.parts.items()}
         entities = per_row.pop("entities", None)
+        if "originals" in per_row:
+            per_row["originals"] = Originals(per_row["originals"])
         words = list(self.words)
         everything = Corpus(
             reader=reader,

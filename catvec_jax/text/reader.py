@@ -20,18 +20,42 @@ from catvec_jax.text.tokenizer import LANG_MARK, Tokens, tokenize
 Encoder = Callable[[list[str]], Any]
 
 
+@dataclass(frozen=True, repr=False)
+class Originals:
+    """Texts as they were written, for an encoder that may never be asked about them."""
+
+    strings: np.ndarray
+    _known: dict[Encoder, dict[str, np.ndarray]] = field(default_factory=dict)
+    """Shared with every part that is taken, so that no text is encoded twice."""
+
+    def __len__(self) -> int:
+        return len(self.strings)
+
+    def take(self, rows: Int[np.ndarray, " rows"]) -> Originals:
+        return replace(self, strings=self.strings[rows])
+
+    def vectors(self, encode: Encoder) -> Float[np.ndarray, "texts dim"]:
+        known, strings = self._known.setdefault(encode, {}), self.strings.tolist()
+        if new := [text for text in dict.fromkeys(strings) if text not in known]:
+            known.update(zip(new, encode(new), strict=True))
+        return np.array([known[text] for text in strings])
+
+
 @dataclass(frozen=True)
 class Texts:
     """What a model's members are given: tokens, and the vectors from each outside encoder."""
 
     tokens: Tokens
     outside: Mapping[str, Float[np.ndarray, "texts _dim"]] = field(default_factory=dict)
+    originals: Originals | None = None
 
     def __len__(self) -> int:
         return len(self.tokens)
 
     def take(self, rows: Int[np.ndarray, " rows"]) -> Texts:
-        return Texts(self.tokens.take(rows), {name: v[rows] for name, v in self.outside.items()})
+        outside = {name: vectors[rows] for name, vectors in self.outside.items()}
+        originals = None if self.originals is None else self.originals.take(rows)
+        return Texts(self.tokens.take(rows), outside, originals)
 
 
 @dataclass(frozen=True)
@@ -46,6 +70,8 @@ class Reader:
     token_lists: bool = True
     """Whether a list is ready-made tokens. To a model of raw text, it is the parts of a text."""
     encoders: Mapping[str, Encoder] = field(default_factory=dict, metadata={"saved": False})
+    keeps_originals: bool = False
+    """Whether the model has a pretrained encoder, which splits texts in its own way."""
 
     def texts(self, records: Records) -> Texts:
         texts = records.texts
@@ -53,12 +79,13 @@ class Reader:
             texts = [text if isinstance(text, str) else "\n".join(text) for text in texts]
         tokens = tokenize(texts, self.tokenizer, self._langs(records), self.edition)
         outside = {name: _encode(name, encode, records) for name, encode in self.encoders.items()}
-        return Texts(tokens, outside)
+        originals = Originals(np.array(_joined(records), object)) if self.keeps_originals else None
+        return Texts(tokens, outside, originals)
 
     def labels(self, records: Records, tree: Categories) -> list[tuple[Label, ...]]:
-        langs = self._langs(records) if self.links else None
-        if langs is None:
+        if not self.links:
             return records.categories
+        langs = self._langs(records) or [""] * len(records)
         return apply_links(self.links, records.categories, langs, tree)
 
     def knowing(self, records: Records) -> Reader:
@@ -87,8 +114,12 @@ class Reader:
         return list(map(keys.__getitem__, records.langs))
 
 
+def _joined(records: Records) -> list[str]:
+    return [text if isinstance(text, str) else " ".join(text) for text in records.texts]
+
+
 def _encode(name: str, encode: Encoder, records: Records) -> Float[np.ndarray, "texts dim"]:
-    texts = [text if isinstance(text, str) else " ".join(text) for text in records.texts]
+    texts = _joined(records)
     vectors = np.asarray(encode(texts), np.float32)
     if vectors.ndim != 2 or len(vectors) != len(texts):
         raise CatvecError(

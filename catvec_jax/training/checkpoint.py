@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -92,7 +93,7 @@ def from_first_release(control: Control) -> bool:
     return False
 
 
-def save(path: Path, identity: str, state: core.State, position: Position) -> None:
+def save(path: Path, identity: str, state: Any, position: Position) -> None:
     arrays = {name: np.asarray(to_host(leaf), order="C") for name, leaf in _leaves(state).items()}
     if jax.process_index() == 0:
         notes = {"format": FORMAT, "identity": identity, "position": json.dumps(asdict(position))}
@@ -104,7 +105,7 @@ def save(path: Path, identity: str, state: core.State, position: Position) -> No
                 raise OSError(str(error)) from error
 
 
-def restore(path: Path, identity: str, like: core.State) -> tuple[core.State, Position]:
+def restore(path: Path, identity: str, like: Any) -> tuple[Any, Position]:
     remedy = "Delete it, or leave out --resume, to start again."
     try:
         with safe_open(path, "numpy") as file:
@@ -135,6 +136,6 @@ def discard(folder: Path) -> None:
         folder.rmdir()
 
 
-def _leaves(state: core.State) -> dict[str, jax.Array]:
+def _leaves(state: Any) -> dict[str, jax.Array]:
     named = jax.tree.leaves_with_path(state)
     return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in named}

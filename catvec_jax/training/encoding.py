@@ -15,9 +15,9 @@ from catvec_jax.members.profiles import ENTRIES
 from catvec_jax.members.vectors import VectorModel
 from catvec_jax.text.categories import Label
 from catvec_jax.text.features import Features
-from catvec_jax.text.pretrained import find_rows
 from catvec_jax.text.threads import in_threads
 from catvec_jax.text.vocabulary import Vocabulary
+from catvec_jax.text.word_lookup import find_rows
 from catvec_jax.training.rehearsal import even_sample
 from catvec_jax.training.stage import Stage
 from catvec_jax.training.statistics import ShardCounts, grow_features
@@ -87,7 +87,9 @@ def encode_features(stage: Stage, before: Classifier | None, nodes: bool = True)
     features = grow_features(before.features if before else Features(), counts, corpus, stage)
     named, sample = stage.items.categories.take(item), list[Bags]()
     room = ENTRIES * len(item) / counts.entries / named.lengths.mean()
-    sampled = even_sample(named, room, np.random.default_rng(stage.settings.seed))
+    sampled = even_sample(
+        named, room, np.random.default_rng(stage.settings.seed).random(len(named))
+    )
 
     def shards(counts: ShardCounts) -> Iterator[Bags]:
         weighed = in_threads(lambda kinds: features.weigh(kinds).by_id(len(features)), counts)

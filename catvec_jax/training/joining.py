@@ -8,9 +8,11 @@ import numpy as np
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.errors import CatvecError
 from catvec_jax.files.records import Records
+from catvec_jax.inference.blend import Blend
 from catvec_jax.inference.calibration import Calibration, HeldOut
 from catvec_jax.inference.ranking import Rule, classifiers
 from catvec_jax.inference.trained import Trained
+from catvec_jax.training.blending import Part, fit_blend
 
 
 def join(loaded: Sequence[Trained]) -> Trained:
@@ -19,18 +21,29 @@ def join(loaded: Sequence[Trained]) -> Trained:
         raise CatvecError(f"Joining needs two models or more, and {len(loaded)} was given.")
     first = loaded[0]
     aligned = [_aligned(model, first, number) for number, model in enumerate(loaded, 1)]
-    members = [member for model in aligned for member in model.members]
+    pretrained = [model.pretrained for model in aligned if model.pretrained]
+    if pretrained[1:]:
+        raise CatvecError(
+            "Several of the models have a pretrained encoder, and a model can have one."
+        )
+    members = [*(member for model in aligned for member in model.first_members), *pretrained]
+    losses = [
+        (m is model.pretrained, own)
+        for model in loaded
+        for m, own in zip(model.members, model.history, strict=False)
+    ]
     encoders = {name: encode for m in loaded for name, encode in m.reader.encoders.items()}
     beside = bool(classifiers(members))
     # Raw logits, and a single voter, would claim certainty. The shares of several voters do not.
     return replace(
         first,
         members=members,
-        reader=replace(first.reader, encoders=encoders),
+        reader=replace(first.reader, encoders=encoders, keeps_originals=bool(pretrained)),
+        blend=Blend() if any(model.blend for model in loaded) else None,
         rule=Rule() if beside else first.rule,
         calibration=Calibration.modest() if beside or first.rule.neighbours == 1 else Calibration(),
         origin={at: source for model in loaded for at, source in (model.origin or {}).items()},
-        history=[losses for model in loaded for losses in model.history],
+        history=[own for _, own in sorted(losses, key=lambda pair: pair[0])],
         summary=replace(first.summary, validation_accuracy=None),
     )
 
@@ -38,19 +51,26 @@ def join(loaded: Sequence[Trained]) -> Trained:
 def calibrated(joint: Trained, blocks: Iterable[Records]) -> Trained:
     """With the vote and the confidence that suit these rows."""
     beside = bool(classifiers(joint.members))
-    rules, parts = Rule.options(beside, joint.options["neighbours"]), []
+    rules, parts, read = Rule.options(beside, joint.options["neighbours"]), [], []
     for records in blocks:
         ids = [joint.categories.ids(row) for row in joint.reader.labels(records, joint.categories)]
         rows = np.flatnonzero([len(row) and row.min() >= 0 for row in ids])
         if len(rows):
             truth = Ragged.from_lists([ids[row].tolist() for row in rows])
-            rankings = joint.rankings(joint.reader.texts(records).take(rows), rules)
+            rankings = joint.first_rankings(texts := joint.reader.texts(records).take(rows), rules)
+            read.append(texts)
             parts.append([HeldOut(ranking, truth) for ranking in rankings])
     if not parts:
         raise CatvecError(
             "No row to calibrate on has one of the models' categories. Check the data."
         )
     best, held_out = HeldOut.best(parts, beside)
+    if joint.blend:
+        asked = [
+            Part(joint.advisers, t, trials[best]) for t, trials in zip(read, parts, strict=True)
+        ]
+        blend, held_out = fit_blend(asked, joint.several)
+        joint = replace(joint, blend=blend)
     summary = replace(joint.summary, validation_accuracy=held_out.accuracy)
     calibration = Calibration.fit(held_out, joint.several)
     return replace(joint, rule=rules[best], calibration=calibration, summary=summary)
@@ -73,4 +93,5 @@ def _aligned(model: Trained, first: Trained, number: int) -> Trained:
         )
     if not np.array_equal(model.items.ids, first.items.ids):
         model = model.with_items(order[np.argsort(wanted)])
-    return replace(model, members=[member.with_categories(category) for member in model.members])
+    learnt = np.count_nonzero(first.categories.counts)
+    return model.with_categories(category[:learnt], category[learnt:])

@@ -65,6 +65,12 @@ def everywhere(arrays: Any, mesh: Mesh | None) -> Any:
     )
 
 
+def by_rows(array: np.ndarray, mesh: Mesh) -> jax.Array:
+    """A run of the rows on each device, of an array that every process has."""
+    split = NamedSharding(mesh, PartitionSpec(*mesh.axis_names))
+    return jax.make_array_from_callback(array.shape, split, array.__getitem__)
+
+
 def is_dealt(array: Any) -> bool:
     return tuple(getattr(array.sharding, "spec", ()))[:1] == (DEALT,)
 

@@ -13,6 +13,7 @@ from catvec_jax.training import devices
 from catvec_jax.training.classifier import train_classifier
 from catvec_jax.training.configs import classifies, member_configs
 from catvec_jax.training.parallel import in_parallel
+from catvec_jax.training.pretrained import train_pretrained
 from catvec_jax.training.stage import Stage
 from catvec_jax.training.vectors import train_vectors
 
@@ -28,13 +29,22 @@ def train_members(stage: Stage, in_threads: bool = True) -> list[Trained]:
         results = in_parallel(jobs, stage.control, len(jobs) if together else 1)
     else:
         results = [job() for job in jobs]
+    if stage.encoder or stage.model.pretrained:
+        job = partial(_train_pretrained, stage)  # after the others, since it uses every core
+        results += in_parallel([job], stage.control, 1) if in_threads else [job()]
     devices.release_memory()
     history = stage.model.history or [losses for _, losses in results]
-    model = replace(stage.model, items=stage.items, categories=stage.categories, history=history)
+    categories = stage.model.categories.counted(stage.items.categories.values)
+    model = replace(stage.model, items=stage.items, categories=categories, history=history)
     return [
         replace(model, members=[variants[min(index, len(variants) - 1)] for variants, _ in results])
         for index in range(len(stage.encodings))
     ]
+
+
+def _train_pretrained(stage: Stage) -> tuple[Sequence[Member], list[float]]:
+    member, losses = train_pretrained(stage.model.pretrained, stage)
+    return [member], losses
 
 
 def _train(stage: Stage, number: int) -> tuple[Sequence[Member], list[float]]:

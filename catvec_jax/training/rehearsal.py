@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Real
 from scipy import sparse
 
 from catvec_jax.core.ragged import Ragged
@@ -32,7 +32,7 @@ def plan_rehearsal(
     rng = np.random.default_rng([stage.settings.seed, len(stage.items)])
     old = stage.items.labelled[stage.items.labelled < stage.known]
     length = max(profiles.shares.sum(dtype=float) / max(len(profiles.features), 1), 1)
-    old = old[even_sample(named.take(old), ENTRIES / length, rng)]
+    old = old[even_sample(named.take(old), ENTRIES / length, rng.random(len(old)))]
     first = named.values[named.offsets[old]]
     stands_for = before / np.maximum(np.bincount(named.take(old).values, minlength=len(before)), 1)
 
@@ -53,10 +53,15 @@ def plan_rehearsal(
     return Rehearsal(old, bags, importance)
 
 
-def even_sample(named: Ragged, most: float, rng: np.random.Generator) -> Bool[np.ndarray, " rows"]:
-    """About `most` of some labelled rows, as even over their first categories as those allow."""
+def even_sample(
+    named: Ragged, most: float, draws: Real[np.ndarray, " rows"]
+) -> Bool[np.ndarray, " rows"]:
+    """About `most` of some labelled rows, as even over their first categories as those allow.
+
+    Within a category, the rows with the least draws are taken.
+    """
     first = named.values[named.offsets[:-1]]
-    order = np.lexsort((rng.random(len(first)), first))
+    order = np.lexsort((draws, first))
     rank = np.empty(len(first), int)
     rank[order] = Ragged.from_lengths(order, np.bincount(first)).positions
     return rank < max(np.searchsorted(np.cumsum(np.bincount(rank)), most, side="right"), 2)

@@ -13,6 +13,7 @@ from catvec_jax.core.ragged import Ragged
 from catvec_jax.inference.trained import Trained
 from catvec_jax.members.forks import require_jax
 from catvec_jax.members.items import Items
+from catvec_jax.members.pretrained.encoder import Encoder
 from catvec_jax.settings import Settings
 from catvec_jax.text.categories import Categories
 from catvec_jax.text.corpus import Corpus
@@ -54,6 +55,8 @@ class Stage:
     """How many devices the member being trained would gain from."""
     alone: bool = True
     """Whether no other stage trains beside it, so that it may take more than one device."""
+    encoder: Encoder | None = None
+    """What a new model's pretrained member starts from."""
 
     def __post_init__(self) -> None:
         require_jax("Training")
@@ -69,7 +72,12 @@ class Stage:
 
     @cached_property
     def categories(self) -> Categories:
-        return self.model.categories.counted(self.items.categories.values)
+        """Those that the first members learn: all but the end of a tree, which has no rows."""
+        every = self.model.categories.counted(self.items.categories.values)
+        wanted = ~every.listed | (self.model.categories.counts > 0)
+        wanted[every.ids(self.corpus.labels)] = True
+        count = int(np.flatnonzero(wanted).max(initial=-1)) + 1
+        return every if count == len(every) else every.take(np.arange(count))
 
     @property
     def known(self) -> int:

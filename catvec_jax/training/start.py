@@ -7,24 +7,33 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from catvec_jax import core
 from catvec_jax.errors import CatvecError, not_one_of
 from catvec_jax.files.columns import Columns, split_options
 from catvec_jax.files.records import Records, read_records
 from catvec_jax.files.word_vectors import WordVectors
+from catvec_jax.inference.blend import Blend
+from catvec_jax.inference.calibration import Calibration
 from catvec_jax.inference.trained import Summary, Trained
 from catvec_jax.members.design import row_kinds
+from catvec_jax.members.names import titles
+from catvec_jax.members.pretrained.encoder import Encoder
+from catvec_jax.members.protocol import Member
 from catvec_jax.settings import Outside, Settings
 from catvec_jax.text.categories import Categories
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.correspondence import lang_key, read_links
 from catvec_jax.text.ingest import read_corpus
 from catvec_jax.text.reader import Reader
+from catvec_jax.text.trees import filled_first, read_tree
 from catvec_jax.training import checkpoint
 from catvec_jax.training.checks import check_members, check_weights
 from catvec_jax.training.configs import classifies, member_configs
 from catvec_jax.training.control import Control
 from catvec_jax.training.encoding import encode_features, encode_words
+from catvec_jax.training.pretrained import from_names
 from catvec_jax.training.stage import Stage
 from catvec_jax.training.tables import Tables, named
 from catvec_jax.training.validation import train_validated
@@ -32,6 +41,8 @@ from catvec_jax.training.validation import train_validated
 
 def train(data: Any, options: dict[str, Any], control: Control) -> Trained:
     """See `catvec_jax.train`."""
+    if data is None:
+        return from_tree(options)
     began, run = time.perf_counter(), prepare(data, options, control)
     return summarised(train_validated(run), run.corpus, began)
 
@@ -47,22 +58,68 @@ def prepare(data: Any, options: dict[str, Any], control: Control) -> Stage:
     _check_pretrained(settings)
     need = any(_needs_categories(config) for config in member_configs(settings) if config)
     blocks = read_records(data, labelled=True, need_category=need, **reading)
-    corpus = _tokenised(blocks, settings, control)
-    if need and not len(corpus.categories.values):
+    tree = Categories(separator=settings.level_separator)
+    tree = tree if settings.tree is None else read_tree(settings.tree, tree.separator)
+    encoder = None if settings.pretrained is None else Encoder.fetch(settings.pretrained)
+    corpus = _tokenised(blocks, settings, control, tree)
+    if (need or len(tree) or settings.finetune) and not len(corpus.categories.values):
+        other = "train a model that needs none, such as ev-dbow-neg or skipgram-neg"
         raise CatvecError(
             f"None of the {len(corpus):,} rows with a text has a category. Check the category "
-            "column, or train a model that needs none, such as ev-dbow-neg or skipgram-neg."
+            f"column, or {'train on the tree alone, with no data' if len(tree) else other}."
         )
     model = Trained(
-        categories=Categories(separator=settings.level_separator).grown(corpus.labels),
+        categories=filled_first(tree, corpus.labels),
+        blend=Blend() if len(tree) or (encoder and corpus.labels) else None,
         reader=corpus.reader,
         columns=Columns().named(reading),
         options=settings.saved(),
         optimizer=None if isinstance(settings.optimizer, str) else settings.optimizer,
     )
-    run = _with_named_tables(Stage(corpus, settings, control, model))
+    run = _with_named_tables(Stage(corpus, settings, control, model, encoder=encoder))
     check_weights(run)
     return replace(run, identity=checkpoint.identity(run))
+
+
+def from_tree(options: dict[str, Any]) -> Trained:
+    """A model that has only its categories' names. Its first update trains the members."""
+    began, (reading, settings) = time.perf_counter(), split_options(options)
+    if settings.tree is None:
+        raise CatvecError("There is nothing to learn from. Give labelled rows, a --tree, or both.")
+    named = [one for one in np.ravel(np.array(settings.model, object)) if isinstance(one, str)]
+    for name in ("finetune", "word_vectors", "tables", "optimizer", "model"):
+        own = {
+            "optimizer": isinstance(settings.optimizer, str),
+            "model": len(named) == len(settings.recipes),
+        }
+        if not own.get(name, not getattr(settings, name)):
+            raise CatvecError(f"This `{name}` needs rows to train on. Give data, or leave it out.")
+    tree = read_tree(settings.tree, settings.level_separator)
+    if not any(map(any, titles(tree))):
+        raise CatvecError(
+            f"The categories have only codes, such as {tree.labels[0]!r}, and there are no rows. "
+            "Give a table with their names, or labelled rows."
+        )
+    encoder = None if settings.pretrained is None else Encoder.fetch(settings.pretrained)
+    members: list[Member] = [from_names(encoder, tree)] if encoder else []
+    return Trained(
+        members=members,
+        categories=tree,
+        reader=replace(new_reader(settings), token_lists=False),
+        columns=Columns().named(reading),
+        options=settings.saved() | {"model": named},
+        blend=Blend(),
+        calibration=Calibration.modest("it has no labelled rows", blended=encoder is not None),
+        history=[[] for _ in members],
+        summary=Summary(categories=len(tree), seconds=time.perf_counter() - began),
+    )
+
+
+def new_reader(settings: Settings) -> Reader:
+    links = () if settings.correspondence is None else tuple(read_links(settings.correspondence))
+    encoders = {one.name: one.encode for one in settings.recipes if isinstance(one, Outside)}
+    originals = settings.pretrained is not None
+    return Reader(settings.tokenizer, links=links, encoders=encoders, keeps_originals=originals)
 
 
 def _needs_categories(config: core.Config) -> bool:
@@ -89,21 +146,18 @@ def _with_named_tables(run: Stage) -> Stage:
     return replace(run, settings=replace(run.settings, tables=named(tables, data, configs[0])))
 
 
-def _tokenised(blocks: Iterable[Records], settings: Settings, control: Control) -> Corpus:
-    links = () if settings.correspondence is None else tuple(read_links(settings.correspondence))
-    encoders = {one.name: one.encode for one in settings.recipes if isinstance(one, Outside)}
-    reader, released = (
-        Reader(settings.tokenizer, links=links, encoders=encoders),
-        checkpoint.from_first_release(control),
-    )
+def _tokenised(
+    blocks: Iterable[Records], settings: Settings, control: Control, tree: Categories
+) -> Corpus:
+    reader, released = new_reader(settings), checkpoint.from_first_release(control)
     corpus = read_corpus(
         blocks,
         replace(reader, edition=1) if released else reader,
-        Categories(separator=settings.level_separator),
+        tree,
         as_released=released,
         on_rows=lambda rows: control.on_progress("reading", rows, None),
     )
-    for lang, _, _ in links:
+    for lang in filter(None, (link[0] for link in reader.links)):
         if corpus.reader.langs is None:
             raise CatvecError(
                 "A correspondence table needs each row's language. Name it with --lang."

@@ -10,6 +10,7 @@ from jaxtyping import Int
 from scipy import sparse
 
 from catvec_jax.errors import CatvecError
+from catvec_jax.files.cells import Label
 from catvec_jax.files.records import Records
 from catvec_jax.inference.ranking import classifiers
 from catvec_jax.inference.trained import Trained
@@ -18,6 +19,7 @@ from catvec_jax.members.vectors import OutsideVectors
 from catvec_jax.settings import Custom, Outside, Settings
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.ingest import read_corpus
+from catvec_jax.text.trees import filled_first, warn_of_unlisted
 from catvec_jax.training import checkpoint
 from catvec_jax.training.checks import check_members
 from catvec_jax.training.control import Control
@@ -25,34 +27,34 @@ from catvec_jax.training.lookalikes import lookalikes
 from catvec_jax.training.replacing import find_replaced
 from catvec_jax.training.stage import Stage
 from catvec_jax.training.start import summarised
-from catvec_jax.training.validation import update_validated
+from catvec_jax.training.validation import train_validated, update_validated
 
 
 def update(model: Trained, blocks: Iterable[Records], control: Control, optimizer: Any) -> Trained:
     """See `Model.update`."""
     began, model = time.perf_counter(), _with_optimizer(model, optimizer)
+    bare = not model.first_members
     corpus = read_corpus(
         blocks,
         model.reader,
         model.categories,
-        settled=True,
+        settled=not bare,
         first_row=model.rows_read,
         as_released=checkpoint.from_first_release(control),
         on_rows=lambda rows: control.on_progress("reading", rows, None),
     )
+    if bare:
+        return _first_rows(model, corpus, control, began)
     corpus, item, gone = find_replaced(model, corpus)
-    known = [
-        label
-        for label, rows in zip(model.categories.labels, model.categories.counts, strict=True)
-        if rows
-    ]
-    model = replace(model, reader=corpus.reader, categories=model.categories.grown(corpus.labels))
+    tree = model.categories
+    known = tree.take(np.flatnonzero((tree.counts > 0) | tree.listed)).labels
+    model = _with_room(replace(model, reader=corpus.reader), corpus.labels)
     if gone.any():
         model = _unfiled(model, corpus, item).with_items(np.flatnonzero(~gone))
     # With no old row left, a classifier starts from nothing, and every row is new to it.
     fresh = (item < 0) | (gone.all() and bool(classifiers(model.members)))
     options = model.options | ({} if model.optimizer is None else {"optimizer": model.optimizer})
-    settings = Settings(model=[_recipe(model, member) for member in model.members], **options)
+    settings = Settings(model=[_recipe(model, member) for member in model.first_members], **options)
     check_members(settings)
     run = Stage(corpus, settings, control, model)
     run = replace(run, identity=checkpoint.identity(run))
@@ -61,6 +63,46 @@ def update(model: Trained, blocks: Iterable[Records], control: Control, optimize
     pairs = list(map(list, zip(new, lookalikes(new, known), strict=True)))
     summary = replace(updated.summary, replaced=int(gone.sum()), new_categories=pairs)
     return replace(updated, summary=summary)
+
+
+def _first_rows(model: Trained, corpus: Corpus, control: Control, began: float) -> Trained:
+    """A model that had only its tree is trained as `train` would train it."""
+    if not len(corpus.categories.values):
+        raise CatvecError(
+            f"None of the {len(corpus):,} rows has a category, and the model has no other rows. "
+            "Check the category column."
+        )
+    own = {} if model.optimizer is None else {"optimizer": model.optimizer}
+    settings = Settings(**model.options | own)
+    encoder = model.pretrained.encoder if model.pretrained else None
+    tree = filled_first(model.categories, corpus.labels)
+    model = replace(
+        model,
+        members=[],
+        history=[],
+        categories=tree,
+        reader=corpus.reader,
+        options=settings.saved(),
+    )
+    run = Stage(corpus, settings, control, model, encoder=encoder)
+    return summarised(
+        train_validated(replace(run, identity=checkpoint.identity(run))), corpus, began
+    )
+
+
+def _with_room(model: Trained, labels: list[Label]) -> Trained:
+    """With the categories that now get their first rows next after those that have some."""
+    warn_of_unlisted(model.categories, labels)
+    tree = model.categories.grown(labels)
+    learnt = np.flatnonzero(
+        (tree.counts > 0) | ~tree.listed & (np.arange(len(tree)) < len(model.categories))
+    )
+    new = np.setdiff1d(tree.ids(labels), learnt)
+    rest = np.setdiff1d(np.arange(len(tree)), np.concatenate([learnt, new]))
+    model = replace(model, categories=tree)
+    return (
+        model.with_categories(learnt, np.concatenate([new, rest])) if tree.listed.any() else model
+    )
 
 
 def _with_optimizer(model: Trained, optimizer: Any) -> Trained:

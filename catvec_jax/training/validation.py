@@ -7,12 +7,15 @@ import numpy as np
 from jaxtyping import Int
 
 from catvec_jax.core.ragged import Ragged
+from catvec_jax.inference.blend import Blend
 from catvec_jax.inference.calibration import Calibration, HeldOut
 from catvec_jax.inference.ranking import Rule, classifiers
 from catvec_jax.inference.trained import Trained
+from catvec_jax.members.names import titles
 from catvec_jax.settings import Settings
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.split import folds
+from catvec_jax.training.blending import Part, fit_blend
 from catvec_jax.training.configs import classifies, member_configs
 from catvec_jax.training.members import LARGE, train_members
 from catvec_jax.training.stage import Labelled, Stage
@@ -27,6 +30,9 @@ MOSTLY_ALONE, ALONE_EPOCHS = 0.8, 40
 this many epochs."""
 REFIT_BELOW = 20_000
 """Fewer rows are trained again, all together. More learn the held-out ones as an update."""
+CLEAR_LEAD = 6.0
+ENOUGH = 100
+"""Fresh rows from which an update calibrates a model that could hold none out before."""
 
 
 def train_validated(run: Stage) -> Trained:
@@ -35,27 +41,54 @@ def train_validated(run: Stage) -> Trained:
     alone = 0 if corpus.as_released else _share_alone(corpus.categories)
     # Held-out rows cannot tell when a row that is alone in its category has been learnt.
     epochs = round(ALONE_EPOCHS * alone) if alone > 0.25 and len(corpus) < 10**5 else None
-    splits = [] if alone > MOSTLY_ALONE else plan_folds(corpus, run.settings, WANTED)
+    wanted = 1 if run.settings.finetune else WANTED  # one fold, whose encoder is trained on
+    blended = run.model.blend or _names_may_help(run)
+    splits = [] if alone > MOSTLY_ALONE else plan_folds(corpus, run.settings, wanted)
     if not splits:
         model = train_members(replace(run, encodings=encodings[:1], epochs=epochs))[0]
+        model = replace(
+            model, blend=run.model.blend or (Blend(gate=_fixed_gate(model)) if blended else None)
+        )
         return replace(model, rule=rules[0], calibration=_unvalidated(model, run.settings))
-    results, models = [], []
+    results, models, asked = [], [], []
     run = replace(run, capacities={}) if len(corpus.store) < LARGE else run
     for number, (rest, held) in enumerate(splits, 1):
         labelled = held_out_rows(corpus, held, run.model)
         fold = replace(run, name=f"fold {number}", corpus=corpus.take(rest), held_out=labelled)
         models = train_members(replace(fold, encodings=encodings, epochs=epochs))
         epochs = settled_epochs(models[0])
-        ranked = (model.rankings(labelled.texts, rules) for model in models)
+        ranked = (model.first_rankings(labelled.texts, rules) for model in models)
         results.append([HeldOut(ranking, labelled.truth) for some in ranked for ranking in some])
+        if blended:
+            asked.append((models[0].advisers, labelled.texts))
+    if pretrained := models[0].pretrained:
+        run = replace(run, encoder=pretrained.encoder)
     best, held_out = HeldOut.best(results, smooth=bool(classifiers(models[0].members)))
-    kind, rule = divmod(best, len(rules))
+    (kind, rule), blend = divmod(best, len(rules)), None
+    if blended:
+        parts = [Part(*one, trials[best]) for one, trials in zip(asked, results, strict=True)]
+        blend, held_out = fit_blend(parts, models[0].several)
     if len(splits) == 1 and len(corpus) >= REFIT_BELOW and run.settings.departs:
         last = replace(run, name="update", model=models[kind], corpus=corpus.take(held), epochs=2)
     else:
         last = replace(run, encodings=(encodings[kind],), epochs=epochs)
     model = train_members(last)[0]
-    return replace(model, rule=rules[rule], calibration=Calibration.fit(held_out, model.several))
+    calibration = Calibration.fit(held_out, model.several)
+    return replace(model, rule=rules[rule], blend=blend, calibration=calibration)
+
+
+def _names_may_help(run: Stage) -> bool:
+    """Without being asked for, names are used beside a classifier, if any says something."""
+    return (
+        run.beside_classifier
+        and run.settings.departs
+        and any(map(any, titles(run.model.categories)))
+    )
+
+
+def _fixed_gate(model: Trained) -> float | None:
+    """With many rows, names seldom overturn a clear lead."""
+    return CLEAR_LEAD if len(model.items) >= WANTED and not model.several else None
 
 
 def update_validated(run: Stage, fresh: Int[np.ndarray, " fresh"]) -> Trained:
@@ -67,16 +100,22 @@ def update_validated(run: Stage, fresh: Int[np.ndarray, " fresh"]) -> Trained:
     model, corpus, old = run.model, run.corpus, run.model.calibration.held_out
     share = len(fresh) / (len(corpus) + len(model.items))
     wanted = min(int(share * len(old or ())), WANTED)
+    if old is None and model.calibration.unsupported and model.blend and len(fresh) >= ENOUGH:
+        wanted = WANTED
     splits = plan_folds(corpus.take(fresh), run.settings, wanted) if wanted >= 20 else []
     parts = []
     for number, (_, held) in enumerate(splits, 1):
         labelled = held_out_rows(corpus, fresh[held], model)
         rest = corpus.take(np.setdiff1d(np.arange(len(corpus)), fresh[held]))
         partial = train_members(replace(run, name=f"fold {number}", corpus=rest))[0]
-        parts.append(HeldOut(partial.rankings(labelled.texts, [model.rule])[0], labelled.truth))
+        parts.append(HeldOut(partial.rank(labelled.texts), labelled.truth))
     updated = train_members(replace(run, name="update"))[0]
-    if old is None or not parts:
+    if not parts:
         return updated
+    if old is None:
+        return replace(
+            updated, calibration=Calibration.fit(HeldOut.concatenate(parts), updated.several)
+        )
     new, rng = HeldOut.concatenate(parts), np.random.default_rng(run.settings.seed)
     total = min(len(new) / share, len(old) / max(1 - share, 1e-9), MOST)
     samples = (
@@ -105,7 +144,7 @@ def _unvalidated(model: Trained, settings: Settings) -> Calibration:
     elif _share_alone(model.items.categories) > MOSTLY_ALONE:
         cause = "most of its categories have one row, so none could be held out"
     log.warning("Confidences are rough, since %s.", cause)
-    return Calibration.modest(cause)
+    return Calibration.modest(cause, model.blend is not None)
 
 
 def settled_epochs(model: Trained) -> int | None:

@@ -16,9 +16,9 @@ from catvec_jax.files.records import Records, read_records
 from catvec_jax.files.word_vectors import WordVectors
 from catvec_jax.model import Model
 from catvec_jax.settings import Settings
-from catvec_jax.text.pretrained import find_rows
 from catvec_jax.text.reader import Reader
 from catvec_jax.text.tokenizer import Numbering
+from catvec_jax.text.word_lookup import find_rows
 
 Words = WordVectors | Model | Path | str
 """Word vectors, a model that has them, or their word2vec file."""

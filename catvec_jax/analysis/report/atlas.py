@@ -46,7 +46,7 @@ def atlas(model: Model) -> dict[str, Any] | None:
 
 def vocabulary(model: Model) -> Vocabulary:
     """The largest of the members' vocabularies."""
-    return max((member.vocabulary for member in model.members), key=len)
+    return max((member.vocabulary for member in model.members), key=len, default=Vocabulary())
 
 
 def _plane(vectors: Float[np.ndarray, "n dim"]) -> tuple[Float[np.ndarray, "n 2"], float | None]:

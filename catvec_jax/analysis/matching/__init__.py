@@ -1,0 +1,1 @@
+"""Matching the categories of one tree to those of another."""

@@ -1,0 +1,149 @@
+"""`pick`: the rows most worth labelling next (active learning).
+
+A labelled row helps with the rows near it, so each pick is the row that is nearest to the most
+rows which are still doubtful, and not yet near a labelled or a picked one. That is a greedy
+cover, as in Bae, Sutherland and Oliveira's uncertainty herding.
+"""
+
+import heapq
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from scipy import sparse
+
+from catvec_jax.core.ragged import Ragged
+from catvec_jax.errors import CatvecError, require_whole
+from catvec_jax.files.records import Records, read_records
+from catvec_jax.inference.prediction import Prediction, Question, predict_texts
+from catvec_jax.inference.trained import Trained
+from catvec_jax.members.arrays import unit
+from catvec_jax.members.names import spelt_tokens
+from catvec_jax.members.search import CELLS, highest
+from catvec_jax.text.reader import Texts
+
+POOL = 20_000
+"""Rows that are compared. A larger file gives a sample, of at least twice the rows asked for."""
+MOST = 50_000
+NEIGHBOURS, REACH = 50, 2
+"""A row covers its 50 nearest, each by `cosine ** 2`. A row counts by `1 - confidence`."""
+SPELLING = 0.3
+"""What spelling counts for in a cosine, beside an encoder."""
+
+
+class Pick(NamedTuple):
+    row: int
+    """Its place in the input, from 0."""
+    suggestion: Prediction
+
+
+def pick(
+    model: Trained, data: Any, rows: int = 100, *, seed: int = 0, **reading: Any
+) -> list[Pick]:
+    """The rows of `data` that would teach the model most, the best first.
+
+    Texts that the model has learnt are never picked, nor is one text twice. Rows that have a
+    category are picked only if every row has one.
+    """
+    require_whole(rows=rows)
+    if rows > MOST:
+        raise CatvecError(f"rows is {rows:,}, and the limit is {MOST:,}. Pick in several rounds.")
+    blocks = list(read_pool(model, data, reading))
+    if not blocks:
+        return []
+    hashes, free, labelled = map(
+        np.concatenate, zip(*(_survey(model, b) for b in blocks), strict=True)
+    )
+    learnt = np.isin(hashes, model.items.hashes[model.items.labelled]) & free
+    free &= ~learnt & (~labelled | labelled[free].all())
+    rng, size = np.random.default_rng(seed), max(POOL, 2 * rows)
+    some = np.sort(
+        np.concatenate([rng.permutation(np.flatnonzero(m))[:size] for m in (free, learnt)])
+    )
+    if not free.any():
+        return []
+    texts = model.reader.texts(_take(blocks, some))
+    answers = predict_texts(model, texts, Question(top=3))
+    doubt = np.array([1 - answer.confidence for answer in answers])
+    chosen = _cover(_nearness(model, texts), doubt, learnt[some], hashes[some], rows)
+    return [Pick(int(some[place]), answers[place]) for place in chosen]
+
+
+def read_pool(model: Trained, data: Any, reading: dict[str, Any]) -> Iterable[Records]:
+    """With the category column, if there is one."""
+    return read_records(data, model.columns.for_prediction(True), labelled=True, **reading)
+
+
+def _survey(model: Trained, records: Records) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's hash, whether it has a word, and whether it has a category."""
+    tokens = replace(model.reader, encoders={}).texts(records).tokens
+    return (
+        tokens.hashes,
+        tokens.having(tokens.worded),
+        np.array(list(map(bool, records.categories))),
+    )
+
+
+def _take(blocks: list[Records], rows: Int[np.ndarray, " rows"]) -> Records:
+    texts = [text for records in blocks for text in records.texts]
+    langs = [lang for records in blocks for lang in records.langs or ()]
+    return Records(
+        [texts[r] for r in rows],
+        [()] * len(rows),
+        langs=[langs[r] for r in rows] if langs else None,
+    )
+
+
+def _nearness(model: Trained, texts: Texts) -> sparse.csr_array:
+    """How far each text covers those nearest to it: by spelling, and by the encoder if any."""
+    spelt, vectors = spelt_tokens(texts.tokens, model.reader.langs is not None), None
+    if model.pretrained:
+        vectors = model.pretrained.embed(texts)
+        vectors = unit(vectors - vectors.mean(0))
+    # A spelling that many texts have says little, and would make the product dense.
+    common = np.bincount(spelt.indices, minlength=spelt.shape[1]) > 1000
+    spelt.data[common[spelt.indices]] = 0
+    spelt.eliminate_zeros()
+    others, parts = spelt.T.tocsr(), []
+    for rows in np.array_split(np.arange(len(texts)), len(texts) ** 2 // (2 * CELLS) + 1):
+        cosines = (spelt[rows] @ others).toarray()
+        if vectors is not None:
+            cosines = SPELLING * cosines + (1 - SPELLING) * (vectors[rows] @ vectors.T)
+        parts.append(highest(cosines, NEIGHBOURS))
+    near, cosines = map(np.concatenate, zip(*parts, strict=True))
+    nearest = Ragged.from_lengths(near.ravel(), np.full(len(near), near.shape[1]))
+    return nearest.matrix(len(texts), cosines.ravel().clip(0) ** REACH).T.tocsr()
+
+
+def _cover(
+    nearness: sparse.csr_array,
+    doubt: Float[np.ndarray, " texts"],
+    learnt: Bool[np.ndarray, " texts"],
+    hashes: np.ndarray,
+    count: int,
+) -> list[int]:
+    """A gain can only fall as more is covered, so it is worked out again only when it leads."""
+    covered = np.zeros(len(doubt))
+    if learnt.any():
+        covered = nearness[np.flatnonzero(learnt)].max(axis=0).toarray().ravel()
+
+    def reach(row: int) -> tuple[np.ndarray, np.ndarray]:
+        own = slice(*nearness.indptr[row : row + 2])
+        return nearness.indices[own], nearness.data[own]
+
+    distinct = np.unique(hashes, return_index=True)[1]
+    queue, chosen = (
+        [(-np.inf, int(row)) for row in np.sort(distinct[~learnt[distinct]])],
+        list[int](),
+    )
+    while queue and len(chosen) < count:
+        near, by = reach(row := heapq.heappop(queue)[1])
+        entry = -float(doubt[near] @ (by - covered[near]).clip(0)), row
+        if queue and entry > queue[0]:
+            heapq.heappush(queue, entry)
+        else:
+            chosen.append(row)
+            covered[near] = np.maximum(covered[near], by)
+    return chosen
