@@ -9,6 +9,7 @@ from benchmarks import results
 MODULES = (
     *("peer_accuracy", "accuracy", "race", "catalogue", "confidence"),
     *("pretrained", "finetuning", "encoder_rate", "few_rows", "picking", "matching"),
+    *("merging", "duplicates", "real_tables", "multilabel"),
     *("thesis", "thesis_table", "research"),
     *("throughput", "steps", "interfaces", "release", "scale", "meshes", "device"),
     *("communities", "graph_speed", "usage", "document_vectors"),

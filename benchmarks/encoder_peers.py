@@ -44,7 +44,7 @@ def regression(train: np.ndarray, labels: list[str], test: np.ndarray) -> np.nda
 def setfit(
     encoder: str, texts: list[str], labels: list[str], test: list[str], folder: Path
 ) -> np.ndarray:
-    """SetFit's body, on 16 pairs a step, under the same regression as the frozen encoder."""
+    """SetFit's body, on 16 pairs a step, under the frozen encoder's regression."""
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
@@ -53,6 +53,7 @@ def setfit(
     arguments = TrainingArguments(
         output_dir=str(folder),
         max_steps=SETFIT_STEPS,
+        max_length=32,
         report_to="none",
         save_strategy="no",
         show_progress_bar=False,

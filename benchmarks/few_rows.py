@@ -13,7 +13,14 @@ from benchmarks.encoder_peers import SETS, regression, sentence_transformer, set
 from benchmarks.results import Result
 
 SHOTS = (0, 1, 5, 20)
-COLUMNS = ["character TF-IDF", "catvec", "frozen encoder", "SetFit", "--pretrained"]
+COLUMNS = [
+    "character TF-IDF",
+    "catvec",
+    "frozen, rows alone",
+    "frozen, with names",
+    "SetFit",
+    "--pretrained",
+]
 
 
 def run(data: Path) -> list[Result]:
@@ -37,10 +44,18 @@ def run(data: Path) -> list[Result]:
             if shots:
                 with tempfile.TemporaryDirectory() as folder:
                     tuned = setfit(encoder, texts, labels, asked, Path(folder))
-                answers = [None, plain, regression(known, labels, vectors), tuned, pretrained]
+                alone = regression(known[: len(rows)], labels[: len(rows)], vectors)
+                answers = [
+                    None,
+                    plain,
+                    alone,
+                    regression(known, labels, vectors),
+                    tuned,
+                    pretrained,
+                ]
             else:
                 nearest = np.array(tree)[(vectors @ known.T).argmax(1)]
-                answers = [_search(tree, asked), plain, nearest, None, pretrained]
+                answers = [_search(tree, asked), plain, None, nearest, None, pretrained]
             truth = np.array(column(test, "category"))
             found[shots, name] = [
                 np.nan if a is None else 100 * np.mean(truth == a) for a in answers
@@ -57,10 +72,10 @@ def run(data: Path) -> list[Result]:
         for shots in SHOTS
         for name in [*SETS, "mean"]
     ]
-    leads = [found[shots, "mean"][4] - np.array(found[shots, "mean"][2:4]) for shots in SHOTS]
+    leads = [found[shots, "mean"][5] - np.array(found[shots, "mean"][2:5]) for shots in SHOTS]
     note = (
-        "Per cent of test rows. `--pretrained` leads the frozen encoder by {:.1f} points on "
-        "average, and SetFit by {:.1f}."
+        "Per cent of test rows. On average `--pretrained` leads the frozen encoder by {:.1f} "
+        "points on rows alone and by {:.1f} with names, and SetFit by {:.1f}."
     )
     return [
         Result(

@@ -1,6 +1,7 @@
 from .adapters.estimators import CatvecClassifier as CatvecClassifier
 from .adapters.estimators import CatvecTransformer as CatvecTransformer
 from .analysis.audit import audit as audit
+from .analysis.duplicates import duplicates as duplicates
 from .analysis.matching.match import match as match
 from .analysis.picking import pick as pick
 from .errors import CatvecError as CatvecError

@@ -11,10 +11,9 @@ import numpy as np
 from jaxtyping import Float
 
 from catvec_jax.errors import CatvecError
-from catvec_jax.files.records import read_records
 from catvec_jax.files.word_vectors import WordVectors
 from catvec_jax.inference import evaluation, prediction, similarity
-from catvec_jax.inference.trained import Trained
+from catvec_jax.inference.trained import Summary, Trained
 from catvec_jax.settings import Custom, Outside
 from catvec_jax.storage import folder
 from catvec_jax.text.categories import Label
@@ -44,6 +43,8 @@ class Model(Trained):
         precision: float | None = None,
         explain: bool = False,
         pool: str | Iterable[Any] | None = None,
+        threshold: float | None = None,
+        fill: bool = False,
         **reading: Any,
     ) -> list[prediction.Prediction]:
         """A prediction for each text, in order.
@@ -55,9 +56,13 @@ class Model(Trained):
                 if not with the category itself.
             explain: Add the deciding words and the nearest training items.
             pool: A column, or a key for each text. Texts with one key get one answer.
+            threshold: Name every category that has at least this chance, and no other.
+            fill: Give a row that has a category its own, and say if the model disputes it.
         """
-        question = prediction.Question(top, level, precision, explain)
-        answered = prediction.predict_blocks(self, self.read(data, **reading), question, pool)
+        question = prediction.Question(top, level, precision, explain, threshold, fill)
+        answered = prediction.predict_blocks(
+            self, self.read(data, filed=fill, **reading), question, pool
+        )
         return [one for _, predictions in answered for one in predictions]
 
     def probabilities(self, data: Any, **reading: Any) -> Float[np.ndarray, "texts categories"]:
@@ -91,37 +96,75 @@ class Model(Trained):
             raise CatvecError("Give one of a text, a word, an entity or a category to compare.")
         return similarity.similar(self, *asked.popitem(), among, top, lang)
 
+    def neighbours(
+        self, data: Any, *, top: int = 10, **reading: Any
+    ) -> list[list[similarity.Neighbour]]:
+        """For each text, the nearest training items. A row is not its own neighbour, by its id."""
+        return [
+            own
+            for records in self.read(data, named=True, **reading)
+            for own in similarity.neighbours(self, records, top)
+        ]
+
     def vectors(self, kind: str) -> WordVectors:
         """The vectors of the `words`, `entities` or `categories`."""
         return similarity.named_vectors(self, kind)
 
     def evaluate(
-        self, data: Any, categories: Any = None, *, precision: float | None = None, **reading: Any
-    ) -> evaluation.Evaluation:
-        """Score the model on labelled rows. A string with no `categories` is a path."""
-        blocks = self.read(data, labelled=True, categories=categories, **reading)
-        return evaluation.evaluate(self, blocks, precision)
-
-    def update(
         self,
         data: Any,
         categories: Any = None,
         *,
+        precision: float | None = None,
+        threshold: float | None = None,
+        **reading: Any,
+    ) -> evaluation.Evaluation:
+        """Score the model on labelled rows. A string with no `categories` is a path."""
+        blocks = self.read(data, labelled=True, categories=categories, **reading)
+        return evaluation.evaluate(self, blocks, precision, threshold)
+
+    def update(
+        self,
+        data: Any = None,
+        categories: Any = None,
+        *,
+        rename: Any = None,
+        tree: Any = None,
+        forget: Any = None,
         control: Control | None = None,
         optimizer: Any = None,
         **reading: Any,
     ) -> Model:
         """A model that knows these rows too. A row whose id is known replaces the old one.
 
-        `optimizer` is needed by a loaded model that was trained with your own.
+        Args:
+            rename: A dict or a table of old and new names. See docs/changes.md.
+            tree: More categories, or their names and descriptions, as for `train`.
+            forget: The ids or entities of rows to take out, or a table of those rows.
+            optimizer: Needed by a loaded model that was trained with your own.
         """
-        from catvec_jax.training import updating  # which imports JAX
+        from catvec_jax.training import changing  # which imports JAX
 
-        need = bool(len(self.categories))
-        blocks = read_records(
-            data, self.columns, labelled=True, need_category=need, categories=categories, **reading
+        update = changing.Update(
+            data, rename, tree, forget, reading | {"categories": categories}, optimizer
         )
-        return Model(**updating.update(self, blocks, control or Control(), optimizer).fields())
+        return Model(**changing.apply(self, update, control or Control()).fields())
+
+    def dry_run(
+        self,
+        data: Any = None,
+        categories: Any = None,
+        *,
+        rename: Any = None,
+        tree: Any = None,
+        forget: Any = None,
+        **reading: Any,
+    ) -> Summary:
+        """The `summary` that `update` would give, with nothing trained."""
+        from catvec_jax.training import changing  # which imports JAX
+
+        update = changing.Update(data, rename, tree, forget, reading | {"categories": categories})
+        return changing.apply(self, update, Control(), learn=False).summary
 
     def tables(self, member: str | None = None) -> Tables:
         """A member's parameters as the core has them, in float32. See docs/research.md.
@@ -191,8 +234,10 @@ def train(
             `category_separator`, `format` and `encoding`; and the fields of `Settings`, such as
             `model="cv-dbow-neg"` or `dim=300`.
     """
-    from catvec_jax.training import start  # which imports JAX
+    from catvec_jax.training import bare, start  # which import JAX
 
+    if data is None:
+        return Model(**bare.from_tree(options).fields())
     return Model(
         **start.train(data, {"categories": categories} | options, control or Control()).fields()
     )

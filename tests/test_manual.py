@@ -14,7 +14,15 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/tutorial.md", "docs/python.md", "docs/research.md", "docs/trees.md"]
+    "page",
+    [
+        "README.md",
+        "docs/tutorial.md",
+        "docs/python.md",
+        "docs/research.md",
+        "docs/trees.md",
+        "docs/changes.md",
+    ],
 )
 def test_code_blocks_run(page, tmp_path, monkeypatch, catvec):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

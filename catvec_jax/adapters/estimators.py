@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Float
+from scipy import sparse
 from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
@@ -14,9 +15,10 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.multiclass import is_multilabel, type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from catvec_jax.core.ragged import Ragged
 from catvec_jax.errors import CatvecError
 from catvec_jax.files.cells import Label
 from catvec_jax.files.columns import Columns
@@ -61,7 +63,7 @@ class _Estimator(BaseEstimator, _Parameters):
 
     def _train(self, X: Any, labels: Any, weights: Any, **fixed: Any) -> Model:
         options = self.get_params(deep=False)
-        seed = options.pop("random_state")
+        seed, _ = options.pop("random_state"), options.pop("threshold", None)
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
         if options["model"] is None:
@@ -105,31 +107,53 @@ class CatvecClassifier(ClassifierMixin, _Estimator):
     Attributes:
         model_: The trained `Model`.
         classes_: The labels, sorted, in the type that `y` had.
+        multilabel_: Whether `y` was an indicator matrix. `threshold` then says which are named.
         class_prior_: Each label's share of the training rows.
     """
 
     neighbours: int | None = Settings.neighbours
     validation: float | None = Settings.validation
+    threshold: float | None = None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train on texts and one label for each."""
+        """Train on texts and one label for each, or an indicator matrix of several."""
         if y is None:
             raise CatvecError(
                 "CatvecClassifier requires y to be passed, but the target y is None. "
                 "Give a label for each text."
             )
-        y = column_or_1d(list(y) if isinstance(y, Iterator) else y, warn=True)
-        classes, names, labels = _encode(y)
+        y = list(y) if isinstance(y, Iterator) else y
+        self.multilabel_ = is_multilabel(y)
+        classes, names, labels = _encode_several(y) if self.multilabel_ else _encode(_one_each(y))
         self.model_ = self._train(X, labels, sample_weight)
         ids = self.model_.categories.ids(names)  # -1 where no row of a class could be used
         counts = np.where(ids < 0, 0, self.model_.categories.counts[ids])
-        self.classes_, self.class_prior_ = classes, counts / counts.sum()
+        self.classes_, self.class_prior_ = (
+            classes,
+            counts / (len(self.model_.items) if self.multilabel_ else counts.sum()),
+        )
         self._class_of_id = np.argsort(ids)[np.count_nonzero(ids < 0) :]
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """A label for each text. One with no known word gets the most frequent."""
+        """A label for each text. One with no known word gets the most frequent.
+
+        After multi-label training it is an indicator matrix, in which that text has no label.
+        """
         check_is_fitted(self, "model_")
+        if self.multilabel_:
+            answers = self.model_.predict(self._read(X), threshold=self.threshold)
+            named = Ragged.from_lists(
+                [self.model_.categories.ids(one.categories).tolist() for one in answers]
+            )
+            return (
+                named.renumber(self._class_of_id).matrix(len(self.classes_)).toarray().astype(int)
+            )
         parts = [np.zeros(0, int)]
         for block in self._read(X):
             ids, chances = self.model_.chances(self.model_.reader.texts(block))
@@ -138,14 +162,16 @@ class CatvecClassifier(ClassifierMixin, _Estimator):
         return self.classes_[np.concatenate(parts)]
 
     def predict_proba(self, X: Any) -> Float[np.ndarray, "texts classes"]:
-        """The chance of each of `classes_`. Rows sum to 1, and the largest is `predict`'s."""
+        """The chance of each of `classes_`. With one label a row, they sum to 1."""
         check_is_fitted(self, "model_")
         chances = np.zeros((0, len(self.classes_)))
         if len(found := self.model_.probabilities(self._read(X))):
             chances = np.zeros((len(found), len(self.classes_)))
             chances[:, self._class_of_id] = found
             chances[~found.any(1)] = self.class_prior_
-            chances += np.maximum(1 - chances.sum(1, keepdims=True), 1e-12) / chances.shape[1]
+        if self.multilabel_:
+            return chances
+        chances += np.maximum(1 - chances.sum(1, keepdims=True), 1e-12) / chances.shape[1]
         return chances / chances.sum(1, keepdims=True)
 
 
@@ -184,6 +210,27 @@ class CatvecTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Esti
         """A unit vector for each text, or a zero one if none of its words is known."""
         check_is_fitted(self, "model_")
         return self.model_.embed(self._read(X))
+
+
+def _one_each(y: Any) -> np.ndarray:
+    rows = y if getattr(y, "ndim", 1) == 1 else ()
+    if any(isinstance(row, list | tuple | set) and len(row) != 1 for row in rows):
+        raise CatvecError(
+            "y has a list of labels for a text. Make it an indicator matrix first, with "
+            "sklearn.preprocessing.MultiLabelBinarizer."
+        )
+    return column_or_1d(y, warn=True)
+
+
+def _encode_several(y: Any) -> tuple[np.ndarray, list[Any], list[Any]]:
+    """As `_encode`. The classes are the matrix's column numbers.
+
+    Their categories start with `#`, since rows of zeros and ones would be refused as one-hot.
+    """
+    matrix = sparse.csr_array(y if sparse.issparse(y) else np.asarray(y)) != 0
+    names = [f"#{column}" for column in range(matrix.shape[1])]
+    rows = Ragged(matrix.indices, matrix.indptr)
+    return np.arange(len(names)), names, [[names[column] for column in row] for row in rows]
 
 
 def _encode(y: np.ndarray) -> tuple[np.ndarray, list[Label], list[Label]]:

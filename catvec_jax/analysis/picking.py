@@ -16,7 +16,7 @@ from scipy import sparse
 
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.errors import CatvecError, require_whole
-from catvec_jax.files.records import Records, read_records
+from catvec_jax.files.records import Records
 from catvec_jax.inference.prediction import Prediction, Question, predict_texts
 from catvec_jax.inference.trained import Trained
 from catvec_jax.members.arrays import unit
@@ -50,7 +50,7 @@ def pick(
     require_whole(rows=rows)
     if rows > MOST:
         raise CatvecError(f"rows is {rows:,}, and the limit is {MOST:,}. Pick in several rounds.")
-    blocks = list(read_pool(model, data, reading))
+    blocks = list(model.read(data, filed=True, **reading))
     if not blocks:
         return []
     hashes, free, labelled = map(
@@ -71,11 +71,6 @@ def pick(
     return [Pick(int(some[place]), answers[place]) for place in chosen]
 
 
-def read_pool(model: Trained, data: Any, reading: dict[str, Any]) -> Iterable[Records]:
-    """With the category column, if there is one."""
-    return read_records(data, model.columns.for_prediction(True), labelled=True, **reading)
-
-
 def _survey(model: Trained, records: Records) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each row's hash, whether it has a word, and whether it has a category."""
     tokens = replace(model.reader, encoders={}).texts(records).tokens
@@ -87,13 +82,13 @@ def _survey(model: Trained, records: Records) -> tuple[np.ndarray, np.ndarray, n
 
 
 def _take(blocks: list[Records], rows: Int[np.ndarray, " rows"]) -> Records:
-    texts = [text for records in blocks for text in records.texts]
-    langs = [lang for records in blocks for lang in records.langs or ()]
-    return Records(
-        [texts[r] for r in rows],
-        [()] * len(rows),
-        langs=[langs[r] for r in rows] if langs else None,
-    )
+    def some(columns: Iterable[list[Any] | None]) -> list[Any]:
+        cells = [cell for column in columns for cell in column or ()]
+        return [cells[row] for row in rows] if cells else []
+
+    parts = [some(column) for column in zip(*(b.parts or () for b in blocks), strict=False)]
+    texts, langs = some(b.texts for b in blocks), some(b.langs for b in blocks)
+    return Records(texts, [()] * len(rows), langs=langs or None, parts=parts or None)
 
 
 def _nearness(model: Trained, texts: Texts) -> sparse.csr_array:

@@ -25,6 +25,7 @@ def evaluate(
     model: o.ModelPath,
     data: o.Data,
     precision: o.Precision = None,
+    threshold: o.Threshold = None,
     against: Annotated[
         Path | None, option("A second model, to compare with by category.", metavar="MODEL")
     ] = None,
@@ -36,7 +37,7 @@ def evaluate(
     first, second = catvec_jax.load(model), against and catvec_jax.load(against)
     blocks: Any = first.read(data, labelled=True, **given)
     blocks = list(blocks) if second else blocks
-    scores = first.evaluate(blocks, precision=precision)
+    scores = first.evaluate(blocks, precision=precision, threshold=threshold)
     other = None
     if second:
         tables: Any = [records.table for records in blocks]  # the input may be a pipe
@@ -127,6 +128,9 @@ def _print_scores(scores: "catvec_jax.Evaluation", several: bool, show: int) -> 
     names = ["rows", "accuracy", "top5", "macro_f1", "ece"]
     names += ["precision", "recall"] * several + ["skipped"] * bool(scores.skipped)
     print_table(None, names, [[getattr(scores, name) for name in names]])
+    if several:
+        at = [(k, scores.precision_at[k], scores.recall_at[k]) for k in scores.precision_at]
+        print_table("Among the first k answers", ("k", "P@k", "R@k"), at)
     if len(scores.levels) > 1:
         print_table("Accuracy by level", ("level", "accuracy"), enumerate(scores.levels, 1))
     print_table(

@@ -2,11 +2,11 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -14,18 +14,14 @@ import catvec_jax
 from catvec_jax.cli import options as o
 from catvec_jax.cli.cluster import connect, use_every_core
 from catvec_jax.cli.options import option
+from catvec_jax.cli.summary import print_summary
 from catvec_jax.cli.terminal import note, print_json, watching
 from catvec_jax.errors import CatvecError
 from catvec_jax.files.locks import locked
-from catvec_jax.files.printable import printable
 from catvec_jax.training.control import Control
 
-if TYPE_CHECKING:
-    from catvec_jax.inference.trained import Summary
-
 RUN = "Long runs"
-LISTED = 20
-"""The most new categories that an update names."""
+CHANGE = "Changes"
 
 Output = Annotated[Path, option("The folder to write the model to.", None, "--output", "-o")]
 Carry = Annotated[
@@ -78,21 +74,48 @@ def train(
 @o.takes("text", "category", "id", "entity", "lang", "weight", "category_separator", *o.FILE)
 def update(
     model: o.ModelPath,
-    data: o.Data,
+    data: o.MaybeData = None,
     output: Annotated[
         Path | None, option("Write here, and leave MODEL as it is.", None, "--output", "-o")
     ] = None,
+    rename: Annotated[
+        Path | None,
+        option("Old and new names of categories. (delete) deletes one.", CHANGE, metavar="TABLE"),
+    ] = None,
+    tree: Annotated[
+        Path | None,
+        option("More categories, or their names and descriptions.", CHANGE, metavar="FILE"),
+    ] = None,
+    forget: Annotated[
+        Path | None,
+        option("Rows to take out, by id or entity, best with their texts.", CHANGE, metavar="ROWS"),
+    ] = None,
+    dry_run: Annotated[
+        bool, option("Say what would change, and write nothing.", CHANGE, "--dry-run")
+    ] = False,
     resume: Resume = False,
     checkpoint_every: Every = 300,
     json: o.Json = False,
     **given: Any,
 ) -> None:
-    """Teach a model new rows, words and categories. A row with a known id replaces the old."""
+    """Teach a model new rows, change its categories, or take rows out."""
     from catvec_jax.storage.folder import check_folder
 
-    def run(control: Control) -> "catvec_jax.Model":
-        return catvec_jax.load(model).update(data, control=control, **given)
+    changes = {"rename": rename, "tree": tree, "forget": forget}
 
+    def run(control: Control) -> "catvec_jax.Model":
+        loaded = catvec_jax.load(model)
+        plan = loaded.dry_run(rename=rename) if rename and not output else None
+        if not output and (forget or (plan and (plan.merged or plan.removed))):
+            raise CatvecError(
+                "Merging, deleting and forgetting cannot be undone, so they need -o. Give -o "
+                f"{model} to replace the model, or --dry-run to see what would change."
+            )
+        return loaded.update(data or None, control=control, **changes, **given)
+
+    if dry_run:
+        summary = catvec_jax.load(model).dry_run(data or None, **changes, **given)
+        return print_json(summary) if json else print_summary(summary, dry=True)
     use_every_core()
     if output:
         check_folder(output)
@@ -148,7 +171,7 @@ def _learn(
     if json:
         print_json(summary)
     else:
-        _print_summary(summary)
+        print_summary(summary)
 
 
 def _sole_writer(output: Path) -> AbstractContextManager[None]:
@@ -160,29 +183,3 @@ def _sole_writer(output: Path) -> AbstractContextManager[None]:
         folder.parent / f".{folder.name}.lock",
         lambda: note(f"Waiting for another catvec command to finish writing {output}."),
     )
-
-
-def _print_summary(summary: "Summary") -> None:
-    print(
-        f"Learnt {summary.rows:,} rows ({summary.tokens:,} tokens) in {summary.seconds:.1f} s. "
-        f"The model has {summary.categories:,} categories."
-    )
-    if summary.uncategorised:
-        print(f"{summary.uncategorised:,} of them have no category, and taught only the vectors.")
-    if summary.replaced:
-        print(f"They replace {summary.replaced:,} old rows with the same ids.")
-    for reason, count in summary.reasons.items():
-        print(f"Skipped {count:,} rows: {reason}.")
-    if summary.validation_accuracy is not None:
-        print(f"Accuracy on held-out rows: {summary.validation_accuracy:.1%}.")
-    _print_new_categories(summary.new_categories)
-
-
-def _print_new_categories(pairs: Sequence[Sequence[Any]]) -> None:
-    """Those that look like an older category come first, since they may be misspellings."""
-    if pairs:
-        print("New categories:")
-    for label, alike in sorted(pairs, key=lambda pair: pair[1] is None)[:LISTED]:
-        print(printable(f"  {label}" if alike is None else f"  {label} (looks like {alike})"))
-    if len(pairs) > LISTED:
-        print(f"  and {len(pairs) - LISTED:,} more.")

@@ -24,17 +24,21 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for command in (
-    *(learn.train, use.predict, judge.evaluate, judge.audit, learn.update, learn.join),
-    *(organise.pick, organise.match),
-    *(use.embed, use.similar, use.export),
-    *(analyse.report, analyse.keywords, analyse.communities, analyse.usage),
-):
-    app.command()(command)
+GROUPS = {
+    "Make and change a model": (learn.train, learn.update, learn.join),
+    "File items, and find like ones": (use.predict, use.similar, use.embed, use.export),
+    "Keep a catalogue in order": (judge.audit, organise.duplicates, organise.pick, organise.match),
+    "Judge a model": (judge.evaluate, analyse.report),
+    "Analyse texts": (analyse.keywords, analyse.communities, analyse.usage),
+}
+for group, commands in GROUPS.items():
+    for command in commands:
+        app.command(rich_help_panel=group)(command)
 
 
 @app.command(
     add_help_option=False,
+    rich_help_panel="For implementers",
     context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
 )
 def conform(ctx: typer.Context) -> None:

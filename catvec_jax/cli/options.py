@@ -74,6 +74,9 @@ TableOutput = Annotated[
     Path, option("The table to write. Its ending sets the format.", None, "--output", "-o")
 ]
 Json = Annotated[bool, option("Print one JSON object.", None, "--json")]
+Threshold = Annotated[
+    float | None, option("Name every category with at least this chance, and no other.")
+]
 Precision = Annotated[
     float | None,
     option("Answer only where held-out rows support this precision, else with a parent category."),

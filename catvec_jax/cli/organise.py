@@ -1,5 +1,8 @@
-"""The commands that help to keep a catalogue in order: `pick` and `match`."""
+"""The commands that help to keep a catalogue in order: `pick`, `match` and `duplicates`."""
 
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -25,13 +28,12 @@ def pick(
     **given: Any,
 ) -> None:
     """Choose the rows most worth labelling. Correct their categories, and give them to `update`."""
-    from catvec_jax.analysis.picking import read_pool
     from catvec_jax.files.table import Table
     from catvec_jax.files.writing import check_output, write_tables
 
     check_output(output, data)
     loaded = catvec_jax.load(model)
-    blocks = list(read_pool(loaded, data, given))
+    blocks = list(loaded.read(data, filed=True, **given))
     picks = catvec_jax.pick(loaded, blocks, rows)
     table = Table.concatenate(b.table for b in blocks if b.table).take(one.row for one in picks)
     answers = [one.suggestion for one in picks]
@@ -98,3 +100,24 @@ def match(
         columns[f"confidence_{rank + 2}"] = [round(chance, 4) for _, chance in pairs]
     write_tables([Table(columns)], output)
     note(f"Matched {sum(one.shared is not None for one in found):,} of {len(found):,} categories.")
+
+
+@o.takes("text", *o.FILE)
+def duplicates(data: o.Data, output: o.TableOutput, **given: Any) -> None:
+    """Give rows that are the same item one `group`, in spite of typing errors and word order."""
+    from catvec_jax.files.columns import Columns
+    from catvec_jax.files.records import read_records
+    from catvec_jax.files.writing import check_output, write_tables
+
+    check_output(output, data)
+    blocks = list(read_records(data, Columns(category=None), **given))
+    groups = catvec_jax.duplicates(blocks)
+    sizes, by_row = Counter(groups), iter(groups)
+
+    def tables() -> Iterator["Table"]:
+        for table in filter(None, (records.table for records in blocks)):
+            own = list(islice(by_row, len(table)))
+            yield table.with_columns({"group": own, "group_size": [sizes[group] for group in own]})
+
+    write_tables(tables(), output)
+    note(f"{len(groups):,} rows are {len(sizes):,} different items.")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from catvec_jax.inference.prediction import Prediction, Question
 
 
-@o.takes("text", "lang", *o.FILE)
+@o.takes("text", "category", "lang", *o.FILE)
 def predict(
     model: o.ModelPath,
     data: o.Data,
@@ -35,6 +35,10 @@ def predict(
     top: Annotated[int, option("How many categories to give for each row.")] = 1,
     level: Annotated[int | None, option("Answer at this level of the tree, from 1.")] = None,
     precision: o.Precision = None,
+    threshold: o.Threshold = None,
+    fill: Annotated[
+        bool, option("Keep a row's own category, and mark those that look wrong.", None, "--fill")
+    ] = False,
     explain: Annotated[
         bool, option("Add the deciding words and nearest items.", None, "--explain")
     ] = False,
@@ -50,8 +54,11 @@ def predict(
 
     _refuse_manifest(output, model)
     check_output(output, data)
-    loaded, question = catvec_jax.load(model), Question(top, level, precision, explain)
-    blocks = loaded.read(data, **given)
+    loaded, question = (
+        catvec_jax.load(model),
+        Question(top, level, precision, explain, threshold, fill),
+    )
+    blocks = loaded.read(data, filed=fill, **given)
     counts = {"rows": 0, "answered": 0, "parents": 0}
 
     def tables() -> Iterator["Table"]:
@@ -99,6 +106,7 @@ def embed(
         note(f"Wrote {rows:,} vectors of {loaded.dim} dimensions to {output}.")
 
 
+@o.takes("id", *o.FILE)
 def similar(
     model: o.ModelPath,
     text: Annotated[
@@ -112,9 +120,24 @@ def similar(
     ] = None,
     top: Annotated[int, option("How many to list.")] = 10,
     lang: Annotated[str | None, option("The language of the text or word.")] = None,
+    rows: Annotated[
+        Path | None, option("A table, to find each row's nearest items.", metavar="DATA")
+    ] = None,
+    output: Annotated[
+        Path | None, option("With --rows: the table to write.", None, "--output", "-o")
+    ] = None,
     json: o.Json = False,
+    **given: Any,
 ) -> None:
-    """List what is nearest to a text, a word, an entity or a category."""
+    """List what is nearest to a text, a word, an entity, a category, or each row of a table."""
+    if rows is None and (output or given):
+        raise CatvecError("That option is for a table. Give one with --rows.")
+    if rows is not None:
+        if any(one is not None for one in (text, word, entity, category, among)) or json:
+            raise CatvecError(
+                "--rows finds items for a table's rows. Leave out any other query, and --json."
+            )
+        return _similar_rows(model, rows, output, top, given | {"langs": lang})
     found = catvec_jax.load(model).similar(
         text, word=word, entity=entity, category=category, among=among, top=top, lang=lang
     )
@@ -124,6 +147,28 @@ def similar(
         print_table(None, ("name", "cosine"), ((str(name), cosine) for name, cosine in found))
     else:
         note("The model knows nothing to compare that with.")
+
+
+def _similar_rows(
+    model: Path, data: Path, output: Path | None, top: int, given: dict[str, Any]
+) -> None:
+    from catvec_jax.files.writing import check_output, write_tables
+
+    _refuse_manifest(output, model)
+    check_output(output, [data])
+    loaded = catvec_jax.load(model)
+
+    def tables() -> Iterator["Table"]:
+        for records in loaded.read(data, named=True, **given):
+            assert records.table is not None
+            found, columns = loaded.neighbours(records, top=top), dict[str, list[Any]]()
+            for rank in range(min(top, len(loaded.items))):
+                near = [own[rank] if own[rank:] else None for own in found]
+                columns[f"similar_{rank + 1}"] = [one and one.id for one in near]
+                columns[f"cosine_{rank + 1}"] = [one and round(one.cosine, 4) for one in near]
+            yield records.table.with_columns(columns)
+
+    write_tables(tables(), output)
 
 
 def export(
@@ -166,7 +211,13 @@ def _columns(
             "" if one.category is None else one.category for one in predictions
         )
         columns[f"predicted_{name}"] = [notes[own] if own >= 0 else None for own in ids.tolist()]
-    if model.several:
+    if question.fill:
+        columns["source"] = [
+            "given" if one.given else None if one.category is None else "model"
+            for one in predictions
+        ]
+        columns["disputed"] = [model.columns.cell(one.disputed) for one in predictions]
+    if model.several or question.threshold:
         columns["predicted_all"] = [one.categories for one in predictions]
     if question.precision is not None:
         columns["answer"] = [

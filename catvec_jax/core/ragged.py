@@ -76,6 +76,13 @@ class Ragged:
         mapped = Ragged(ids[self.values], self.offsets)
         return mapped.keep(mapped.values >= 0)
 
+    def without_repeats(self) -> Ragged:
+        """Each row with only the first of equal values."""
+        pairs = self.rows * (np.int64(self.values.max(initial=0)) + 1) + self.values
+        first = np.zeros(len(pairs), bool)
+        first[np.unique(pairs, return_index=True)[1]] = True
+        return self.keep(first)
+
     def distinct(self, bound: int) -> tuple[Int[np.ndarray, " distinct"], Ragged]:
         """The values, all below `bound`, that occur; and the rows as indices into those."""
         used = np.zeros(bound, bool)

@@ -91,9 +91,8 @@ def names(cells: list[Any], what: str, place: Place) -> list[str]:
     return list(map(as_code, stripped)) if ".0" in "".join(stripped) else stripped
 
 
-def texts(columns: Sequence[list[Any]], place: Place) -> list[Text]:
+def joined(parts: Sequence[list[Text]]) -> list[Text]:
     """One text for each row of the text columns."""
-    parts = [_texts(cells, place) for cells in columns]
     if len(parts) == 1:
         return parts[0]
     return [_join(row) for row in zip(*parts, strict=True)]
@@ -109,7 +108,7 @@ def _join(row: tuple[Any, ...]) -> Text:
         return "\n".join(part if type(part) is str else " ".join(part) for part in filled)
 
 
-def _texts(cells: list[Any], place: Place) -> list[Text]:
+def texts(cells: list[Any], place: Place) -> list[Text]:
     tokens = {}
     if set(map(type, cells)) != {str}:
         cells = [c if type(c) in (str, list) else _plain(c) for c in lists.expand(cells)]
@@ -241,8 +240,8 @@ def paths(
                 f"{place(i)}: more than one level has several categories, so their paths are "
                 "unclear. Write the whole paths in one column."
             )
-        joined = (joint.join(map(str, path)) for path in product(*filled))
-        found[row] = tuple(joined) if filled[1:] else row[0]
+        whole = (joint.join(map(str, path)) for path in product(*filled))
+        found[row] = tuple(whole) if filled[1:] else row[0]
     return list(map(found.__getitem__, rows))
 
 

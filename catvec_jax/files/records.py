@@ -1,7 +1,8 @@
 """From any source to blocks of texts with their categories."""
 
+import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain, groupby, islice
 from pathlib import Path
@@ -16,6 +17,8 @@ from catvec_jax.files.columns import LISTS, READING, Columns
 from catvec_jax.files.formats.frames import is_frame, read_frame
 from catvec_jax.files.reading import read_tables
 from catvec_jax.files.table import Table, fold
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +36,8 @@ class Records:
     """The rows as they were given, for writing them back."""
     start: int = 0
     """How many rows came before this block, where there is no table to say."""
+    parts: list[list[cells.Text]] | None = None
+    """If there are several text columns, each one's part of `texts`."""
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -51,6 +56,7 @@ def read_records(
     *,
     labelled: bool = False,
     need_category: bool = False,
+    optional: Collection[str] = (),
     **options: Any,
 ) -> Iterator[Records]:
     """Every row of `source` that is not blank, in order, a block at a time.
@@ -63,6 +69,7 @@ def read_records(
         labelled: Whether the rows are to learn from or to score on. A string with no `categories`
             beside it is then a path. Otherwise it is one text.
         need_category: Whether a table without the category column is an error.
+        optional: Text columns that a table may lack, as long as it has another.
         options: The fields of `Columns` and `Layout`, and `LISTS`, each of which is consumed once.
             One string as `langs` is the language of every text.
     """
@@ -77,12 +84,17 @@ def read_records(
     if isinstance(source, str | bytes) and isinstance(categories, list | tuple | set):
         given["categories"] = categories if len(categories) == 1 else [categories]
     unread: dict[str, Any] = {LISTS[name]: None for name in given}
-    blocks = _blocks(source, replace(columns, **unread), need_category, format, encoding)
+    blocks = _blocks(source, replace(columns, **unread), need_category, optional, format, encoding)
     return _beside(blocks, given, columns) if given else blocks
 
 
 def _blocks(
-    source: Any, columns: Columns, need_category: bool, format: str | None, encoding: str | None
+    source: Any,
+    columns: Columns,
+    need_category: bool,
+    optional: Collection[str],
+    format: str | None,
+    encoding: str | None,
 ) -> Iterator[Records]:
     if not is_frame(source):
         if isinstance(source, str | bytes | os.PathLike | Mapping | Records):
@@ -100,7 +112,7 @@ def _blocks(
     wanted = [*columns.text, *filter(None, named)]
     tables = read_tables(source, wanted, format, encoding)
     for _, of_one_source in groupby(tables, lambda table: table.source):
-        yield from _from_tables(of_one_source, columns, need_category, wanted)
+        yield from _from_tables(of_one_source, columns, need_category, optional, wanted)
 
 
 def _iterate(values: Any, what: str) -> Iterator[Any]:
@@ -128,12 +140,16 @@ def _from_texts(texts: Iterator[Any]) -> Iterator[Records]:
     start = 0
     for block in limits.in_blocks(texts):
         empty = Records([], [()] * len(block), start=start)
-        yield replace(empty, texts=cells.texts([block], empty.place))
+        yield replace(empty, texts=cells.texts(block, empty.place))
         start += len(block)
 
 
 def _from_tables(
-    tables: Iterable[Table], columns: Columns, need_category: bool, wanted: list[str]
+    tables: Iterable[Table],
+    columns: Columns,
+    need_category: bool,
+    optional: Collection[str],
+    wanted: list[str],
 ) -> Iterator[Records]:
     """Where rows name their own columns, one is missing only if no row of the source has it."""
     needed = [*columns.text, columns.id, columns.entity, columns.lang, columns.weight]
@@ -144,14 +160,19 @@ def _from_tables(
     for table in tables:
         known |= dict.fromkeys(table.columns)
         missing = [name for name in missing if table.find(name) is None]
-        if missing and (not table.keyed or set(columns.text) <= set(missing)):
+        if set(columns.text) <= set(missing) or (set(missing) - set(optional) and not table.keyed):
             break
         if len(table):
             unread = frozenset(name for name in table.columns if fold(name) not in read)
             yield _from_table(replace(table, unread=unread), columns)
     absent = [name for name in columns.levels if fold(name) not in map(fold, known)]
     missing += absent if len(absent) < len(columns.levels) else []  # a path needs every level
-    if missing:
+    if missing and set(missing) <= set(optional) and not set(columns.text) <= set(missing):
+        log.warning(
+            "%s has no column %r, so its rows are read without it.", table.source, missing[0]
+        )
+    elif missing:
+        missing.sort(key=optional.__contains__)
         raise CatvecError(f"{table.source}: {not_one_of('column', missing[0], known)}")
 
 
@@ -166,9 +187,11 @@ def _from_table(table: Table, columns: Columns) -> Records:
         cells.categories(column(name), columns.category_separator, table.place)
         for name in columns.levels
     ] or [[()] * len(table)]
+    parts = [cells.texts(column(name), table.place) for name in columns.text]
     weighted = columns.weight is not None
     return Records(
-        texts=cells.texts(list(map(column, columns.text)), table.place),
+        texts=cells.joined(parts),
+        parts=parts if parts[1:] else None,
         categories=(
             cells.paths(levels, columns.level_separator, table.place) if levels[1:] else levels[0]
         ),

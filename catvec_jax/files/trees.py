@@ -24,8 +24,8 @@ HEADERS = {
 """What each column may be called. `level 1`, `level 2`... may stand for the name."""
 _WANTED = [*chain.from_iterable(HEADERS.values()), "level 1", "level 2"]
 _LEVEL = re.compile(r"(?:category|level|categorylevel|l)(\d+)")
-_CODED = re.compile(r"(\S*\d\S*|\S+://\S+)(?:\s+[-:]\s+|\s*\t\s*)(.+)")
-"""Google's `12 - A > B` and Shopify's `gid://... : A > B`."""
+_CODED = re.compile(r'([^\s,;]*\d[^\s,;]*|\S+://\S+)(?:\s+[-:]\s+|\s*[\t,;]\s*)("?)(.+)\2')
+"""Google's `12 - A > B` and Shopify's `gid://... : A > B`, or two cells."""
 
 
 class Entry(NamedTuple):
@@ -76,7 +76,7 @@ def _plain_lines(path: Path) -> list[tuple[int, str]] | None:
     known = set(map(fold, _WANTED))
     for at, (_, line) in enumerate(numbered[:5]):
         header = [fold(cell.strip(' "')) for cell in re.split(r"[,;\t|]", line)]
-        if header[1:] and (header[0] in known or len(known.intersection(header)) > 1):
+        if header[1:] and known.intersection(header) and ">" not in line:
             return None
         if header[0] in known and not at:
             return numbered[1:]
@@ -92,6 +92,11 @@ def _from_lines(lines: list[tuple[int, str]], source: str) -> list[Entry]:
     coded = list(map(_CODED.fullmatch, texts))
     places = [f"{source}, line {number}" for number, _ in lines]
     if len(list(filter(None, coded))) < 0.9 * len(texts):
+        if texts[1:] and all(re.search("[\t;]", text) for text in texts):
+            raise CatvecError(
+                f"{places[0]}: {texts[0][:80]!r} looks like a row of a table. Give the table a "
+                "header in which the categories' column is called 'name'."
+            )
         return [
             Entry(text, "", text, "", at) for text, at in zip(texts, places, strict=True) if text
         ]
@@ -101,7 +106,7 @@ def _from_lines(lines: list[tuple[int, str]], source: str) -> list[Entry]:
             "line with '# ' if it is no category."
         )
     return _labelled(
-        [Entry("", m[1], m[2], "", at) for m, at in zip(coded, places, strict=True) if m]
+        [Entry("", m[1], m[3], "", at) for m, at in zip(coded, places, strict=True) if m]
     )
 
 

@@ -10,13 +10,16 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+from scipy import sparse
 
 from catvec_jax.inference.ranking import ABSENT, Ranking
+from catvec_jax.members.classifier import Classifier
 from catvec_jax.members.items import Items
-from catvec_jax.members.names import Names
+from catvec_jax.members.names import Names, unit_rows
 from catvec_jax.members.pretrained.member import Pretrained
 from catvec_jax.members.search import CELLS, highest
 from catvec_jax.text.categories import Categories
+from catvec_jax.text.columns import among
 from catvec_jax.text.reader import Texts
 
 Views = dict[str, Float[np.ndarray, "texts categories"]]
@@ -28,6 +31,9 @@ BY_NAMES |= {"empty": -1.5, "name empty": 17.6}
 BY_ENCODER = {"first": 0.09, "name": 3.0, "size": -0.34, "softmax": 0.68, "centre": 2.8}
 BY_ENCODER |= {"nearest": 3.5, "anchor": -4.2, "empty": 0.5, "anchor empty": 3.2}
 """The fixed weights, fitted on three data sets with from no rows a category to all."""
+WITH_SEVERAL = {"first": 0.15, "name": 2.0, "name scarce": 2.0, "size": 0.2, "profile": 12.0}
+DEPTH = 200
+"""With several categories a row, the later ones matter: so many of the first scores are used."""
 STRONG = 12.0
 """The evidence that a cosine of 1 stands for: about a classifier's logit for a known row."""
 
@@ -42,10 +48,28 @@ class Advisers:
     pretrained: Pretrained | None
     by_vote: bool
     """Whether the first scores are the logarithms of votes, and not a classifier's logits."""
+    profiled: Classifier | None
+    """With several categories a row, a classifier whose categories' mean features are compared.
+    Among thousands of codes, a faint category is lost in the others' crosstalk."""
+    columns: tuple[float, ...]
 
     @property
     def fixed(self) -> Weights:
-        return BY_ENCODER if self.pretrained else BY_NAMES
+        if self.pretrained:
+            return BY_ENCODER | ({"profile": 6.0} if self.profiled else {})
+        return BY_NAMES | (WITH_SEVERAL if self.profiled else {})
+
+    @property
+    def depth(self) -> int:
+        """How many of the first scores are told apart."""
+        return DEPTH if self.profiled else self.items.candidates
+
+    @cached_property
+    def _profiles(self) -> sparse.csr_array:
+        assert self.profiled
+        means = unit_rows(self.profiled.profiles.means(len(self.profiled.features)))
+        means.resize(len(self.categories), means.shape[1])
+        return means.T.tocsr()
 
     @cached_property
     def empty(self) -> Bool[np.ndarray, " categories"]:
@@ -63,16 +87,21 @@ class Advisers:
         return self.pretrained and self.pretrained.viewer(self.items.categories)
 
     def views(self, texts: Texts, first: Ranking) -> Iterator[tuple[slice, Views]]:
-        """A part of the texts at a time. Past its usual candidates, `first` tells none apart."""
+        """A part of the texts at a time."""
         vectors = self.pretrained.embed(texts) if self.pretrained else None
+        tokens = texts.tokens if all(self.columns) else among(texts.tokens, self.columns)
         step = max(CELLS // len(self.categories), 16)
         for start in range(0, len(texts), step):
             part = slice(start, start + step)
             rows = np.arange(len(texts))[part]
             views = {
-                "first": self.spread(first.take(rows), self.items.candidates),
-                "name": self.names.cosines(texts.tokens.take(rows)).toarray(),
+                "first": self.spread(first.take(rows), self.depth),
+                "name": self.names.cosines(tokens.take(rows)).toarray(),
             }
+            if self.profiled:
+                views["profile"] = (
+                    unit_rows(self.profiled.bags(texts.take(rows))) @ self._profiles
+                ).toarray()
             yield part, views if vectors is None else views | self._viewer(vectors[part])
 
     def spread(self, first: Ranking, width: int | None) -> Float[np.ndarray, "texts categories"]:
@@ -94,7 +123,7 @@ class Advisers:
     def scores(self, views: Views, weights: Weights) -> Float[np.ndarray, "texts categories"]:
         total = np.zeros_like(views["first"])
         for name, weight in weights.items():
-            if "empty" not in name or self.empty.any():
+            if ("empty" not in name or self.empty.any()) and (name != "profile" or self.profiled):
                 total += np.float32(weight) * self.signal(name, views)
         return total
 
@@ -117,7 +146,7 @@ class Blend:
         rows = np.arange(len(texts))
         if self.gate is not None and not advisers.empty.any():
             rows = np.flatnonzero(leads(first) < self.gate)
-        ranking = first.widened(width)
+        ranking = first.with_width(width)
         asked = first.take(rows)
         for part, views in advisers.views(texts.take(rows), asked):
             some, at = asked.take(np.arange(len(rows))[part]), rows[part]
@@ -148,7 +177,7 @@ class Blend:
         self, advisers: Advisers, views: Views, first: Ranking, width: int
     ) -> tuple[Int[np.ndarray, "texts width"], Float[np.ndarray, "texts width"]]:
         """The leading categories do not depend on `width`. The rest regain their first order."""
-        scores, usual = self.scores(advisers, views), advisers.items.candidates
+        scores, usual = self.scores(advisers, views), advisers.depth
         if width > usual:
             lower = advisers.spread(first, None) - views["first"]
             np.put_along_axis(lower, highest(scores, usual)[0], 0, axis=1)

@@ -34,9 +34,16 @@ class HeldOut:
         return HeldOut(self.ranking.take(rows), self.truth.take(rows))
 
     def renumber(self, number: Int[np.ndarray, " categories"]) -> HeldOut | None:
-        """With each category's new number. Those with -1 go, and so do the rows that they had."""
-        truth, ids = self.truth.renumber(number), number[self.ranking.ids]
+        """With each category's new number. Those with -1 go, and so do the rows that they had.
+
+        Those that get one number have a soft maximum of their scores.
+        """
+        truth, ids = self.truth.renumber(number).without_repeats(), number[self.ranking.ids]
         scores = np.where(ids < 0, ABSENT, self.ranking.scores)
+        if len(set(number[number >= 0].tolist())) < (number >= 0).sum():
+            same = ids[:, :, None] == ids[:, None]
+            scores = np.logaddexp.reduce(np.where(same, scores[:, None], ABSENT), axis=2)
+            scores[np.tril(same, -1).any(2)] = ABSENT
         order = np.argsort(-scores, axis=1, kind="stable")
         ids, scores = (np.take_along_axis(a, order, axis=1) for a in (np.maximum(ids, 0), scores))
         renumbered = HeldOut(replace(self.ranking, ids=ids, scores=scores), truth)
@@ -89,7 +96,7 @@ class Calibration:
     first: tuple[float, ...] = (1.0, 0.0, 0.0)
     """Weights of the first category's log odds, of the evidence, and of 1."""
     others: tuple[float, ...] | None = None
-    """Where rows have several categories, the same for each later one."""
+    """With several categories a row, of `_later_predictors`. In format 1, as for the first."""
     threshold: float = 0.5
     """The probability from which a later category is named too."""
     reach: float = 1.0
@@ -117,10 +124,9 @@ class Calibration:
         others, threshold = None, 0.5
         if several and hits.shape[1] > 1:
             later = ranking.scores[:, 1:] > ABSENT / 2
-            others = _logistic(predictors[:, 1:][later], hits[:, 1:][later])
-            threshold = _best_f1(
-                _sigmoid(predictors[:, 1:] @ others), hits, len(known.truth.values)
-            )
+            more = _later_predictors(ranking, predictors)
+            others = _logistic(more[later], hits[:, 1:][later])
+            threshold = _best_f1(_sigmoid(more @ others), hits, len(known.truth.values))
         return cls(
             temperature,
             _logistic(predictors[:, 0], hits[:, 0]),
@@ -150,7 +156,8 @@ class Calibration:
         predictors = _predictors(ranking, shares if self.others else shares[:, :1])
         first = _sigmoid(predictors[:, :1] @ self.first)
         if self.others:
-            rest = _sigmoid(predictors[:, 1:] @ self.others)
+            more = _later_predictors(ranking, predictors) if self.others[3:] else predictors[:, 1:]
+            rest = _sigmoid(more @ self.others)
         else:
             near, far = np.hsplit(shares[:, 1:] + 1e-300, [(candidates or shares.shape[1]) - 1])
             parts = (near, self.reach), (far, max(1 - self.reach, 1e-3))
@@ -190,6 +197,19 @@ class Calibration:
                     *(precision, cause),
                 )
         return self._thresholds[precision, level]
+
+    def later_threshold(self, categories: Categories, precision: float, level: int | None) -> float:
+        """The least chance at which to name a second category or a later one, at a precision."""
+        first = self.thresholds(categories, precision, level)[0]
+        if self.held_out is None or self.others is None:
+            return np.inf
+        ranking, truth = self.held_out.ranking, self.held_out.truth
+        ids, chances = at_level(ranking.ids, self.probabilities(ranking), categories, level)
+        depth, rows = min(level or categories.depth, categories.depth), chances[:, 0] >= first
+        right = np.stack([categories.agree(column, depth, truth) for column in ids.T], 1)[rows]
+        return _least_confidence(
+            chances[rows, 1:].ravel(), right[:, 1:].ravel(), right[:, 0], precision
+        )
 
     def _fit_thresholds(
         self, categories: Categories, precision: float, level: int | None
@@ -258,22 +278,37 @@ def _predictors(
     return predictors
 
 
+def _later_predictors(
+    ranking: Ranking, predictors: Float[np.ndarray, "texts n 3"]
+) -> Float[np.ndarray, "texts later 6"]:
+    """A later category's log odds, its lead over the usual candidate, 1, the first's lead, and
+    two powers of its rank. Beside a first that is right, a right second has only a small share."""
+    scores = np.maximum(ranking.scores, ranking.scores[:, :1] - 50)
+    leads = scores - np.median(scores[:, :CANDIDATES], axis=1, keepdims=True)
+    rank = 1 / np.arange(1, scores.shape[1])
+    parts = predictors[:, 1:, 0], leads[:, 1:], 1, leads[:, :1], rank, rank**2
+    return np.stack(np.broadcast_arrays(*parts), axis=2)
+
+
 def _sigmoid(x: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
     """Clipped to about one in a million, since a chance of 0 stands for no answer."""
     return 1 / (1 + np.exp(-np.clip(x, -14, 14)))
 
 
 def _logistic(
-    predictors: Float[np.ndarray, "n 3"], right: Bool[np.ndarray, " n"]
+    predictors: Float[np.ndarray, "n predictors"], right: Bool[np.ndarray, " n"]
 ) -> tuple[float, ...]:
     """Logistic regression by Newton's method, drawn towards leaving the odds as they are.
 
     More evidence must never lower a confidence. If its weight comes out negative, the fit is
     repeated with a penalty of 1e12 on that weight, which holds it at 0.
     """
-    prior, spread = np.array([1.0, 0, 0]), predictors[:, 1].var() if len(predictors) else 1
+    prior, spread = (
+        np.eye(size := predictors.shape[1])[0],
+        predictors[:, 1].var() if len(predictors) else 1,
+    )
     for stiffness in (4 * spread + 1e-3, 1e12):
-        pull, weights = np.diag([4, stiffness, 1]), np.zeros(3)
+        pull, weights = np.diag([4, stiffness, 1, 1, 0.1, 0.1][:size]), np.zeros(size)
         for _ in range(25):
             chance = _sigmoid(predictors @ weights)
             slope = predictors.T @ (chance - right) + pull @ (weights - prior)

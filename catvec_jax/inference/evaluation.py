@@ -21,6 +21,7 @@ from catvec_jax.inference.trained import Trained
 from catvec_jax.text.categories import Categories
 from catvec_jax.text.tokenizer import Numbering
 
+RANKS = (1, 3, 5)
 COVERAGES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 
 
@@ -84,6 +85,10 @@ class Evaluation:
     precision: float
     recall: float
     """Of all the categories named, which differs from accuracy where rows have several."""
+    precision_at: dict[int, float]
+    recall_at: dict[int, float]
+    """P@k and R@k for 1, 3 and 5: a row's right answers among its first k, over k and over the
+    number of its categories."""
     levels: list[float]
     """Accuracy at each level of the tree, from the top."""
     coverage: list[Coverage]
@@ -105,7 +110,10 @@ class Evaluation:
 
 
 def evaluate(
-    model: Trained, blocks: Iterable[Records], precision: float | None = None
+    model: Trained,
+    blocks: Iterable[Records],
+    precision: float | None = None,
+    threshold: float | None = None,
 ) -> Evaluation:
     """See `Model.evaluate`."""
     labels, parts, truths, skipped = Numbering(), [], [], 0
@@ -116,7 +124,7 @@ def evaluate(
         if len(rows):
             truths.append(Ragged.from_lists([[labels[x] for x in row] for row in given if row]))
             texts = model.reader.texts(records).take(rows)
-            parts.append(answer(model, texts, Question(precision=precision)))
+            parts.append(answer(model, texts, Question(precision=precision, threshold=threshold)))
     if not parts:
         raise CatvecError(
             f"None of the {skipped:,} rows has a category to compare with. Check that column."
@@ -126,10 +134,10 @@ def evaluate(
     answers = Answers(*(np.concatenate(column) for column in zip(*parts, strict=True)))
     ids, chances = answers.ids, answers.chances
     hits = matches(ids, truth) & (chances > 0)
-    named = chances >= (model.calibration.threshold if model.several else np.inf)
-    named[:, 0] = chances[:, 0] > 0
+    named = chances >= (threshold or (model.calibration.threshold if model.several else np.inf))
+    named[:, 0] |= (known := chances[:, 0] > 0) & (not threshold)
     scores = _by_category(tree, truth, ids[named], ids[named & hits])
-    wrong = np.flatnonzero(named[:, 0] & ~hits[:, 0])
+    wrong = np.flatnonzero(known & ~hits[:, 0])
     pairs = Counter(
         zip(truth.values[truth.offsets[wrong]].tolist(), ids[wrong, 0].tolist(), strict=True)
     )
@@ -145,7 +153,9 @@ def evaluate(
         ece=calibration_error(chances[:, 0], hits[:, 0]),
         precision=float(hits[named].sum() / max(named.sum(), 1)),
         recall=float(hits[named].sum() / len(truth.values)),
-        levels=[float((right & named[:, 0]).mean()) for right in agreed],
+        precision_at={k: float(hits[:, :k].sum(1).mean() / k) for k in RANKS},
+        recall_at={k: float((hits[:, :k].sum(1) / truth.lengths).mean()) for k in RANKS},
+        levels=[float((right & known).mean()) for right in agreed],
         coverage=_coverage(chances[:, 0], hits[:, 0]),
         at_precision=kept,
         categories=scores,
@@ -197,10 +207,15 @@ def _at_precision(
 ) -> AtPrecision:
     first, leaf, parent = answers.ids[:, 0], answers.steps == 0, answers.steps > 0
     levels = tree.depths[first] - np.maximum(answers.steps, 0)
-    right = np.where(leaf, hits[:, 0], tree.agree(first, levels, truth))
+    right = tree.agree(first, levels, truth)
+
+    # Every category that is named counts.
+    rights = np.where(
+        leaf, (hits * (np.arange(hits.shape[1]) < answers.named[:, None])).sum(1), right
+    )
 
     def precision(rows: Bool[np.ndarray, " rows"]) -> float | None:
-        return float(right[rows].mean()) if rows.any() else None
+        return float(rights[rows].sum() / answers.named[rows].clip(1).sum()) if rows.any() else None
 
     return AtPrecision(
         asked,

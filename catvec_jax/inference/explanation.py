@@ -90,7 +90,12 @@ def _by_members(
 ) -> tuple[Vectors, Scores] | None:
     members: list = ranking.classifiers(model.members)
     if members:
-        aims = np.hstack([member.codes[categories] for member in members])
+        hidden = [m.hidden(Texts(tokens)) if len(m.merged_into) else None for m in members]
+        best = [
+            categories if own is None else m.best_codes(own, categories)
+            for m, own in zip(members, hidden, strict=True)
+        ]
+        aims = np.hstack([m.every_code[own] for m, own in zip(members, best, strict=True)])
         vector: Callable[[Any, Texts], np.ndarray] = Classifier.hidden
     elif members := [member for member in model.members if isinstance(member, VectorModel)]:
         aims = ranking.item_vectors(members, found[:, 0])

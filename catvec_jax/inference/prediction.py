@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice, repeat
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,11 @@ from catvec_jax.text.categories import Categories
 from catvec_jax.text.reader import Originals, Texts
 from catvec_jax.text.tokenizer import Numbering, Tokens
 
+DISPUTE = 0.9
+"""The confidence from which a row's own category is disputed, unless a precision is asked for."""
+MOST_NAMED = 100
+"""Categories that a threshold can name for one text, as for a training row."""
+
 
 class Prediction(NamedTuple):
     """The answer for one text."""
@@ -41,6 +47,10 @@ class Prediction(NamedTuple):
     words: list[str] | None = None
     neighbours: list[str] | None = None
     """With `explain`: the words that decided it, and the ids of the nearest training items."""
+    given: bool = False
+    """With `fill`: whether `category` is the row's own. Its confidence is then 1."""
+    disputed: Label | None = None
+    """With `fill`: the category that the model is confident of, where that is not the row's."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +61,15 @@ class Question:
     level: int | None = None
     precision: float | None = None
     explain: bool = False
+    threshold: float | None = None
+    fill: bool = False
 
     def __post_init__(self) -> None:
         require_whole(top=self.top, level=self.level)
+        if self.threshold is not None and not (
+            isinstance(self.threshold, Real) and 0 < self.threshold <= 1
+        ):
+            raise CatvecError(f"The threshold is {self.threshold!r}. Give a chance, such as 0.3.")
 
 
 class Answers(NamedTuple):
@@ -69,26 +85,69 @@ class Answers(NamedTuple):
 
 
 def answer(model: Trained, texts: Texts, question: Question) -> Answers:
-    (ids, chances), calibration = model.chances(texts, question.top), model.calibration
+    (ids, chances), calibration = model.chances(texts, _width(model, question)), model.calibration
     ids, chances = at_level(ids, chances, model.categories, question.level)
     known = chances[:, 0] > 0
     steps, confidence = np.where(known, 0, -1), chances[:, 0]
-    least = calibration.threshold if model.several else np.inf
+    least = question.threshold or (calibration.threshold if model.several else np.inf)
     if question.precision is not None:
         needed = calibration.thresholds(model.categories, question.precision, question.level)
         _, confidences = ancestry(ids, chances, model.categories, question.level)
         enough = (confidences >= np.array(needed)[:, None]) & known
         steps = np.where(enough.any(0), enough.argmax(0), -1)
         confidence = confidences[steps, np.arange(len(steps))] * (steps >= 0)
-        least = max(least, needed[0], question.precision)
+        later = calibration.later_threshold(model.categories, question.precision, question.level)
+        least = max(question.threshold or 0, later) if model.several else np.inf
+    if question.threshold:
+        steps = np.where(confidence >= question.threshold, steps, -1)
+        confidence = confidence * (steps >= 0)
     named = (1 + (chances[:, 1:] >= least).sum(1)) * (steps == 0)
     return Answers(ids, chances, named, steps, confidence)
+
+
+def _width(model: Trained, question: Question) -> int:
+    """A low threshold can name more than the usual candidates."""
+    low = question.threshold is not None and question.threshold < 0.05
+    return max(question.top, min(MOST_NAMED, len(model.categories)) * low)
 
 
 def predict_blocks(
     model: Trained, blocks: Iterable[Records], question: Question, pool: str | Iterable[Any] | None
 ) -> Iterator[tuple[Records, list[Prediction]]]:
     """Each block with its predictions. Only pooling holds more than one block at a time."""
+    for records, answers in _answered(model, blocks, question, pool):
+        if question.fill:
+            given = model.reader.labels(records, model.categories)
+            answers = [_filled(model, question, *pair) for pair in zip(answers, given, strict=True)]
+        yield records, answers
+
+
+def _filled(
+    model: Trained, question: Question, answer: Prediction, own: tuple[Label, ...]
+) -> Prediction:
+    """A category is disputed only if the model knows it, and is sure of one in another branch."""
+    if not own:
+        return answer
+    tree = model.categories
+    sure = answer.category is not None and (question.precision or answer.confidence >= DISPUTE)
+    paths = [tree.key(label) for label in answer.categories]
+    agree = any(a[: len(b)] == b[: len(a)] for a in paths for b in map(tree.key, own))
+    disputed = answer.category if sure and not agree and tree.ids(own).max() >= 0 else None
+    labels = [tree.ancestor(label, question.level) if question.level else label for label in own]
+    labels = list(dict.fromkeys(labels))
+    return answer._replace(
+        category=labels[0],
+        confidence=1.0,
+        categories=labels,
+        fallback=False,
+        given=True,
+        disputed=disputed,
+    )
+
+
+def _answered(
+    model: Trained, blocks: Iterable[Records], question: Question, pool: str | Iterable[Any] | None
+) -> Iterator[tuple[Records, list[Prediction]]]:
     if pool is None:
         for records in blocks:
             yield records, predict_texts(model, model.reader.texts(records), question)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -74,10 +74,13 @@ class Ranking:
             self.familiarity[rows],
         )
 
-    def widened(self, width: int) -> Ranking:
-        """A copy, with at least so many places."""
+    def with_width(self, width: int) -> Ranking:
+        """A copy, with so many places."""
         more = (0, 0), (0, max(width - self.ids.shape[1], 0))
-        ids, scores = np.pad(self.ids, more), np.pad(self.scores, more, constant_values=ABSENT)
+        ids, scores = (
+            np.pad(self.ids[:, :width], more),
+            np.pad(self.scores[:, :width], more, constant_values=ABSENT),
+        )
         return Ranking(
             ids, scores, self.evidence.copy(), self.known.copy(), self.familiarity.copy()
         )
@@ -85,7 +88,7 @@ class Ranking:
     @classmethod
     def concatenate(cls, parts: Sequence[Ranking]) -> Ranking:
         width = max(part.ids.shape[1] for part in parts)
-        columns = zip(*(vars(part.widened(width)).values() for part in parts), strict=True)
+        columns = zip(*(vars(part.with_width(width)).values() for part in parts), strict=True)
         return cls(*map(np.concatenate, columns))
 
     @classmethod
@@ -173,22 +176,26 @@ def by_logit(
 ) -> Ranking:
     parts, familiarity = zip(*(member.read(texts) for member in members), strict=True)
     hidden = np.hstack(parts) / np.float32(len(members))
-    codes = members[0].codes if len(members) == 1 else np.hstack([m.codes for m in members])
-    return replace(leading(hidden, codes, present, top), familiarity=familiarity[0])
+    cuts = np.cumsum([member.dim for member in members])[:-1]
+
+    def logits(hidden: Float[np.ndarray, "some dim"]) -> Float[np.ndarray, "some categories"]:
+        return reduce(np.add, map(Classifier.logits, members, np.hsplit(hidden, cuts)))
+
+    return replace(leading(hidden, logits, present, top), familiarity=familiarity[0])
 
 
 def leading(
     hidden: Float[np.ndarray, "texts dim"],
-    codes: Float[np.ndarray, "categories dim"],
+    logits: Callable[[np.ndarray], Float[np.ndarray, "_some categories"]],
     present: Bool[np.ndarray, " categories"],
     top: int,
 ) -> Ranking:
     """The `top` highest logits of each hidden vector."""
-    parts, size, absent = [], max(CELLS // len(codes), 256), np.flatnonzero(~present)
+    parts, size, absent = [], max(CELLS // len(present), 256), np.flatnonzero(~present)
     for start in range(0, max(len(hidden), 1), size):
-        logits = hidden[start : start + size] @ codes.T
-        logits[:, absent] = ABSENT
-        parts.append(highest(logits, top))
+        some = logits(hidden[start : start + size])
+        some[:, absent] = ABSENT
+        parts.append(highest(some, top))
     ids, scores = (np.concatenate(columns) for columns in zip(*parts, strict=True))
     return Ranking(
         ids, scores, scores[:, 0], (hidden != 0).sum(1) > 0, np.ones(len(ids), np.float32)

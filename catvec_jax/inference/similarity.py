@@ -1,7 +1,8 @@
 """The vectors of a model's words, entities and categories, and what is nearest to what."""
 
 from collections.abc import Sequence
-from typing import Any
+from itertools import repeat
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -23,6 +24,12 @@ from catvec_jax.text.tokenizer import LANG_MARK, Tokens
 KINDS = ("words", "entities", "categories")
 
 _spaces: WeakKeyDictionary[Trained, dict[tuple[str, bool], WordVectors]] = WeakKeyDictionary()
+
+
+class Neighbour(NamedTuple):
+    id: str
+    cosine: float
+    categories: list[Label]
 
 
 def named_vectors(model: Trained, kind: str) -> WordVectors:
@@ -60,6 +67,36 @@ def similar(
     names: Sequence[Label] = model.categories.labels if among == "categories" else space.keys
     pairs = zip(rows[0].tolist(), np.minimum(cosines[0], 1).tolist(), strict=True)
     return [(names[row], cosine) for row, cosine in pairs if row != own or kind != among][:top]
+
+
+def neighbours(model: Trained, records: Records, top: int) -> list[list[Neighbour]]:
+    """See `Model.neighbours`."""
+    require_whole(top=top)
+    _require_items(model)
+    items, labels = model.items, model.categories.labels
+    queries = next(model.embed_blocks([records]))
+    cosines, found = ranking.nearest_items(model.members, queries, np.arange(len(items)), top + 1)
+    names, filed = items.ids[found].tolist(), iter(items.categories.take(found.ravel()))
+    rows = []
+    for own, known, ids, near in zip(
+        records.ids or repeat(""), map(np.any, queries), names, cosines.tolist(), strict=False
+    ):
+        row = [
+            Neighbour(name, min(cosine, 1), [labels[i] for i in next(filed)])
+            for name, cosine in zip(ids, near, strict=True)
+        ]
+        rows.append([one for one in row if one.id != own and known][:top])
+    return rows
+
+
+def _require_items(model: Trained) -> None:
+    if not len(model.items):
+        raise CatvecError("This model has no rows yet. Update it with some.")
+    if not ranking.spatial(model.members):
+        raise CatvecError(
+            "A classifier alone keeps no vectors of its training rows. Train it beside a vector "
+            "model, as the default does: --model classifier --model cv-dbow-neg."
+        )
 
 
 def _row(model: Trained, space: WordVectors, kind: str, query: Any) -> int:
@@ -150,11 +187,7 @@ def _words_as_texts(model: Trained) -> WordVectors:
 
 def _entities(model: Trained) -> WordVectors:
     """The mean of each entity's items. With no entity column, each row is one, under its id."""
-    if not ranking.spatial(model.members):
-        raise CatvecError(
-            "A classifier alone keeps no vectors of its training rows. Train it beside a vector "
-            "model, as the default does: --model classifier --model cv-dbow-neg."
-        )
+    _require_items(model)
     items = model.items
     names, entity = np.unique(
         np.where(items.entities == "", items.ids, items.entities), return_inverse=True

@@ -40,6 +40,16 @@ class Summary:
     categories: int = 0
     new_categories: list[list[Label | None]] = field(default_factory=list)
     """Each that an update brought, and the older one that is spelt much like it, if any."""
+    renamed: list[list[Label]] = field(default_factory=list)
+    merged: list[list[Label]] = field(default_factory=list)
+    """Each old name and its new one."""
+    removed: list[Label] = field(default_factory=list)
+    """Categories that were deleted, or lost their last row."""
+    forgotten: int = 0
+    subtracted: int = 0
+    """The forgotten rows whose texts were given too."""
+    columns: list[list[Any]] = field(default_factory=list)
+    """Each text column's name and weight, if there are several."""
     tokens: int = 0
     validation_accuracy: float | None = None
     seconds: float = field(default=0.0, metadata={"saved": False})
@@ -94,21 +104,63 @@ class Trained:
         come before the rest of the tree."""
         return [member for member in self.members if not isinstance(member, Pretrained)]
 
+    @property
+    def column_weights(self) -> tuple[float, ...]:
+        return next((member.features.columns for member in ranking.classifiers(self.members)), ())
+
+    @property
+    def column_names(self) -> list[str]:
+        """Of the columns that have weights. A model that was not given their names has numbers."""
+        count = len(self.column_weights)
+        named = len(self.columns.text) == count
+        return list(self.columns.text) if named else [f"column {n + 1}" for n in range(count)]
+
+    @property
+    def optional_columns(self) -> list[str]:
+        """The text columns that a table may lack: all but the one that counts most."""
+        main = np.argmax(self.column_weights or [1])
+        return [name for number, name in enumerate(self.columns.text) if number != main]
+
     @cached_property
     def advisers(self) -> Advisers:
         names = Names.of(self.categories, self.reader)
-        by_vote = not ranking.classifiers(self.members)
-        return Advisers(self.categories, self.items, names, self.pretrained, by_vote)
+        first = next(iter(ranking.classifiers(self.members)), None)
+        return Advisers(
+            self.categories,
+            self.items,
+            names,
+            self.pretrained,
+            not first,
+            first if self.several else None,
+            self.column_weights,
+        )
 
     @property
     def dim(self) -> int:
         """The length of the vectors from `embed`."""
         return sum(member.dim for member in ranking.spatial(self.members) or self.members)
 
-    def read(self, data: Any, labelled: bool = False, **options: Any) -> Iterator[Records]:
-        """Blocks of rows, read by the columns that prediction needs."""
-        columns = self.columns.for_prediction(labelled)
-        return read_records(data, columns, labelled=labelled, need_category=labelled, **options)
+    def read(
+        self,
+        data: Any,
+        labelled: bool = False,
+        *,
+        filed: bool = False,
+        named: bool = False,
+        **options: Any,
+    ) -> Iterator[Records]:
+        """Blocks of rows, read by the columns that prediction needs.
+
+        Args:
+            labelled: Whether the rows must have their categories.
+            filed, named: Whether to read their categories, and their ids, where they have them.
+        """
+        columns = self.columns.for_prediction(labelled or filed)
+        optional = [*self.optional_columns, *filter(None, [self.columns.id])]
+        columns = replace(columns, id=self.columns.id) if named else columns
+        return read_records(
+            data, columns, labelled=labelled, need_category=labelled, optional=optional, **options
+        )
 
     def embed_blocks(self, blocks: Iterable[Records]) -> Iterator[Float[np.ndarray, "_texts dim"]]:
         self.require_vectors()
@@ -135,7 +187,9 @@ class Trained:
         return ids[:, :width], chances[:, :width]
 
     def rank(self, texts: Texts, top: int = 1) -> Ranking:
-        first = self.first_rankings(texts, [self.rule], top)[0]
+        first = self.first_rankings(
+            texts, [self.rule], max(top, self.advisers.depth) if self.blend else top
+        )[0]
         width = min(max(top, self.items.candidates), len(self.categories))
         return self.blend.apply(self.advisers, texts, first, width) if self.blend else first
 

@@ -37,13 +37,9 @@ class Title(NamedTuple):
 
 def titles(categories: Categories) -> list[Title]:
     """A name says something if it has a word that another name lacks. `class 7` does not."""
-    names = (
-        name or label
-        for name, label in zip(categories.names.tolist(), categories.labels, strict=True)
-    )
     paths = [
         [_CAMEL.sub(" ", level).replace("_", " ") for level in reversed(categories.path(name))]
-        for name in names
+        for name in categories.read_as
     ]
     notes = categories.descriptions.tolist()
     words = [

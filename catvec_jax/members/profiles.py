@@ -75,6 +75,21 @@ class Profiles:
         left = np.maximum(sizes - np.diff(members.indptr), 1)
         return _kept(self.features, counts / left[category], self.values, counts > 0.5)
 
+    def merged(self, parts: Ragged, sizes: Int[np.ndarray, " categories"], width: int) -> Profiles:
+        """Given the new category of each old one, and their sizes."""
+        members = parts.matrix(int(parts.values.max()) + 1, sizes[parts.rows]).T.tocsr()
+        counts, totals = (
+            members @ self.features.matrix(width, self.shares),
+            members @ self.means(width),
+        )
+        counts.sort_indices()
+        totals.sort_indices()
+        features = Ragged(counts.indices.astype(np.int32), counts.indptr.astype(np.int64))
+        shares = counts.data / members.sum(axis=1)[features.rows]
+        return _kept(
+            features, shares, totals[features.rows, features.values] / counts.data, shares > 0
+        )
+
     def deal(self, named: Ragged, features: int, rng: np.random.Generator) -> sparse.csr_array:
         """Made-up rows with these categories: each profile's features, dealt out at random."""
         slots = np.bincount(named.values, minlength=len(self.features))

@@ -15,7 +15,9 @@ from catvec_jax.members.arrays import unit, weighted_rows
 from catvec_jax.members.design import Design
 from catvec_jax.members.items import Directions
 from catvec_jax.text.features import unit_tfidf
+from catvec_jax.text.hashes import mix
 from catvec_jax.text.reader import Texts
+from catvec_jax.text.tokenizer import Tokens
 from catvec_jax.text.vocabulary import Vocabulary
 
 
@@ -46,6 +48,8 @@ class VectorModel:
     """The mean of the iterated fit's vectors, which is taken off them in place of `centre`."""
     item_rows: dict[str, Float16[np.ndarray, "items _dim"]] = field(default_factory=dict)
     """The entity rows of items that are their own entities, in a small model."""
+    unknown: float = 0.0
+    """The length of the direction that a text's unknown words add to its unit vector."""
 
     @property
     def fitted(self) -> bool:
@@ -59,7 +63,30 @@ class VectorModel:
 
     def embed(self, texts: Texts) -> Float[np.ndarray, "texts dim"]:
         ids = texts.tokens.ids.renumber(self.vocabulary.ids(texts.tokens.words))
-        return unit(self.whitened(self.from_centre(ids)))
+        return self.marked(self.whitened(self.from_centre(ids)), texts.tokens)
+
+    def marked(
+        self, vectors: Float[np.ndarray, "texts dim"], tokens: Tokens
+    ) -> Float[np.ndarray, "texts dim"]:
+        """Unit vectors, each turned a little by the hash of the words that it lacks.
+
+        Otherwise two products that differ only in a rare word would get one vector.
+        """
+        vectors = unit(vectors)
+        if not self.unknown:
+            return vectors
+        lacking = (self.vocabulary.find(tokens.word_hashes) < 0) & tokens.worded
+        words = tokens.ids.keep(lacking[tokens.ids.values])
+        if len(rows := np.flatnonzero((words.lengths > 0) & vectors.any(1))):
+            sums = np.add.reduceat(
+                tokens.word_hashes[words.take(rows).values], words.take(rows).offsets[:-1]
+            )
+            hashes = mix(sums[:, None] + np.arange(self.dim // 64 + 1, dtype=np.uint64))
+            bits = np.unpackbits(hashes.astype("<u8").view(np.uint8), 1, self.dim, "little")
+            vectors[rows] = unit(
+                vectors[rows] + (bits - np.float32(0.5)) * (2 * self.unknown / self.dim**0.5)
+            )
+        return vectors
 
     def familiarity(self, texts: Texts) -> Float[np.ndarray, " texts"]:
         """The share of each text's words that are known."""

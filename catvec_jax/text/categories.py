@@ -14,7 +14,7 @@ from catvec_jax.errors import not_one_of
 from catvec_jax.files.cells import Label, as_code
 
 Path = tuple[str, ...]
-NOTES = ("codes", "names", "descriptions")
+NOTES = ("codes", "names", "descriptions", "former_names")
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class Categories:
     names: np.ndarray = field(default_factory=lambda: np.zeros(0, "T"), repr=False)
     descriptions: np.ndarray = field(default_factory=lambda: np.zeros(0, "T"), repr=False)
     """What `--tree` said of each category. One that it did not list has no name."""
+    former_names: np.ndarray = field(default_factory=lambda: np.zeros(0, "T"), repr=False)
+    """Of those that were renamed."""
 
     def __post_init__(self) -> None:
         for name in NOTES:
@@ -39,6 +41,12 @@ class Categories:
     def listed(self) -> Bool[np.ndarray, " labels"]:
         """Whether each is in the user's tree, and so stays without rows."""
         return self.names != ""
+
+    @property
+    def read_as(self) -> list[str]:
+        """The name that each category's texts are compared with."""
+        forms = zip(self.former_names.tolist(), self.names.tolist(), self.labels, strict=True)
+        return [former or name or str(label) for former, name, label in forms]
 
     @cached_property
     def other_spellings(self) -> dict[str, list[str]]:

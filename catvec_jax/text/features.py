@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from jaxtyping import Bool, Float, Int, UInt64
 from scipy import sparse
 
 from catvec_jax.core.ragged import Ragged, spans, sum_repeats
+from catvec_jax.text.columns import apart
 from catvec_jax.text.hashes import code_points, find_sorted, hash_words, mix
 from catvec_jax.text.spelling import without_accents
 from catvec_jax.text.tokenizer import LANG_MARK, Tokens
@@ -71,6 +72,8 @@ class Features:
     weights: Float[np.ndarray, " features"] = field(default_factory=lambda: np.zeros(0, np.float32))
     """By key, like `ids`: the IDF, which training scales by how telling the feature is."""
     texts: int = 0
+    columns: tuple[float, ...] = ()
+    """The weight of each text column, if there are several. Each has features of its own."""
 
     UNSEEN: ClassVar[float] = 0.6
     """Scales the IDF of an unknown feature, about as training scales one that was seen once."""
@@ -94,7 +97,30 @@ class Features:
             np.insert(self.ids, at, ids),
             np.insert(self.weights, at, idf(frequency, total)),
             total,
+            self.columns,
         )
+
+    def take(self, kept: Bool[np.ndarray, " features"]) -> Features:
+        """With only the features whose ids are marked, numbered anew in their order."""
+        own, number = kept[self.ids], (np.cumsum(kept) - 1).astype(np.int32)
+        return replace(
+            self, keys=self.keys[own], ids=number[self.ids[own]], weights=self.weights[own]
+        )
+
+    def count(self, tokens: Tokens, multilingual: bool) -> list[Counts]:
+        """`count_features` of each column in turn. One with no weight is not read."""
+        if not self.columns:
+            return count_features(tokens, multilingual)
+        kinds = []
+        for number, part in enumerate(apart(tokens, len(self.columns))):
+            if self.columns[number]:
+                salt = np.uint64(number + 1 << 40)
+                kinds += [Counts(_key(k + salt), m) for k, m in count_features(part, multilingual)]
+        return kinds
+
+    @property
+    def _used(self) -> list[float]:
+        return list(filter(None, self.columns)) or [1.0]
 
     def places(self, kinds: Sequence[Counts]) -> Places:
         return [self._find(kind.keys) for kind in kinds]
@@ -106,7 +132,8 @@ class Features:
         short vector, and a low confidence.
         """
         weighted, places = [], places or self.places(kinds)
-        for (keys, counts), at, length in zip(kinds, places, LENGTHS, strict=True):
+        lengths = [weight * length for weight in self._used for length in LENGTHS]
+        for (keys, counts), at, length in zip(kinds, places, lengths, strict=True):
             weights = np.where(at >= 0, self.weights[at], self.UNSEEN * idf(1, self.texts))
             weighted.append(Counts(keys, unit_tfidf(counts, weights, length)))
         return self.known(weighted, places)
@@ -123,14 +150,23 @@ class Features:
     def known_shares(
         self, kinds: Sequence[Counts], places: Places, tokens: Tokens
     ) -> Float[np.ndarray, " texts"]:
-        """The mean known share of each text's words, pairs and n-grams. Marks alone give 0."""
+        """The mean known share of each text's words, pairs and n-grams. Marks alone give 0.
+
+        Of several columns, it is the mean of those that the text has, by their weights.
+        """
 
         def share(kind: int) -> Float[np.ndarray, " texts"]:
             matrix, known = kinds[kind].matrix, (places[kind] >= 0).astype(np.float32)
             return (matrix @ known) / np.maximum(matrix @ np.ones_like(known), 1e-9)
 
-        spelling = tokens.share(self._find(_key(tokens.word_hashes)) >= 0) + share(-1)
-        return (spelling + share(1)) / 3 * (spelling > 0)
+        if not self.columns:
+            spelling = tokens.share(self._find(_key(tokens.word_hashes)) >= 0) + share(-1)
+            return (spelling + share(1)) / 3 * (spelling > 0)
+        known, whole = np.zeros((2, len(tokens)), np.float32)
+        for first, weight in zip(range(0, len(kinds), len(LENGTHS)), self._used, strict=True):
+            known += weight**2 * (share(first) + share(first + 1) + share(first + 3)) / 3
+            whole += weight**2 * (np.diff(kinds[first].matrix.indptr) > 0)
+        return known / np.maximum(whole, 1e-9) * tokens.having(tokens.worded)
 
     def word_ids(self, words: Sequence[str]) -> Int[np.ndarray, " words"]:
         """The id of the feature that each word is, or -1."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,9 +10,10 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from catvec_jax.errors import CatvecError, not_one_of
-from catvec_jax.files.cells import Label
+from catvec_jax.files.cells import Label, Text
 from catvec_jax.files.records import Records
 from catvec_jax.text.categories import Categories
+from catvec_jax.text.columns import END, side_by_side, with_ranges, written_among
 from catvec_jax.text.correspondence import Link, apply_links, lang_key
 from catvec_jax.text.spelling import EDITION
 from catvec_jax.text.tokenizer import LANG_MARK, Tokens, tokenize
@@ -33,6 +34,11 @@ class Originals:
 
     def take(self, rows: Int[np.ndarray, " rows"]) -> Originals:
         return replace(self, strings=self.strings[rows])
+
+    def among(self, weights: Sequence[float]) -> Originals:
+        """With only the columns that have a weight, or all if there are no weights."""
+        strings = [written_among(text, weights) for text in self.strings.tolist()]
+        return replace(self, strings=np.array(strings, object))
 
     def vectors(self, encode: Encoder) -> Float[np.ndarray, "texts dim"]:
         known, strings = self._known.setdefault(encode, {}), self.strings.tolist()
@@ -72,15 +78,27 @@ class Reader:
     encoders: Mapping[str, Encoder] = field(default_factory=dict, metadata={"saved": False})
     keeps_originals: bool = False
     """Whether the model has a pretrained encoder, which splits texts in its own way."""
+    columns: int = 0
+    """How many text columns are kept apart. With 0 they are one text, and with -1 the first rows
+    will tell."""
 
     def texts(self, records: Records) -> Texts:
         texts = records.texts
         if not self.token_lists:
             texts = [text if isinstance(text, str) else "\n".join(text) for text in texts]
-        tokens = tokenize(texts, self.tokenizer, self._langs(records), self.edition)
+        langs, parts = self._langs(records), self._parts(records)
+        if parts is None:
+            tokens = tokenize(texts, self.tokenizer, langs, self.edition)
+        else:
+            cells = [cell for part in parts for cell in with_ranges(part)]
+            tokens = tokenize(cells, self.tokenizer, langs and langs * len(parts), self.edition)
+            tokens = side_by_side(tokens, len(parts))
         outside = {name: _encode(name, encode, records) for name, encode in self.encoders.items()}
-        originals = Originals(np.array(_joined(records), object)) if self.keeps_originals else None
-        return Texts(tokens, outside, originals)
+        if not self.keeps_originals:
+            return Texts(tokens, outside)
+        rows = zip(*map(_joined, parts), strict=True) if parts else None
+        written = [END.join([*row, ""]) for row in rows] if rows else _joined(records.texts)
+        return Texts(tokens, outside, Originals(np.array(written, object)))
 
     def labels(self, records: Records, tree: Categories) -> list[tuple[Label, ...]]:
         if not self.links:
@@ -96,6 +114,19 @@ class Reader:
         for lang in filter(lambda lang: LANG_MARK in lang, new):
             raise CatvecError(f"The language {lang!r} has a {LANG_MARK!r} in it. Rename it.")
         return replace(self, langs=tuple(sorted({*self.langs, *new})))
+
+    def _parts(self, records: Records) -> list[list[Text]] | None:
+        """Each column's texts, if they are given as the model's columns were."""
+        parts = records.parts
+        if self.columns < 2:
+            return None
+        if (
+            parts is None
+            and not self.token_lists
+            and all(type(text) is tuple and len(text) == self.columns for text in records.texts)
+        ):
+            parts = list(map(list, zip(*records.texts, strict=True)))
+        return parts if parts and len(parts) == self.columns else None
 
     def _langs(self, records: Records) -> list[str] | None:
         if self.langs is None:
@@ -114,12 +145,12 @@ class Reader:
         return list(map(keys.__getitem__, records.langs))
 
 
-def _joined(records: Records) -> list[str]:
-    return [text if isinstance(text, str) else " ".join(text) for text in records.texts]
+def _joined(texts: list[Text]) -> list[str]:
+    return [text if isinstance(text, str) else " ".join(text) for text in texts]
 
 
 def _encode(name: str, encode: Encoder, records: Records) -> Float[np.ndarray, "texts dim"]:
-    texts = _joined(records)
+    texts = _joined(records.texts)
     vectors = np.asarray(encode(texts), np.float32)
     if vectors.ndim != 2 or len(vectors) != len(texts):
         raise CatvecError(

@@ -39,6 +39,8 @@ class Settling:
             self._has_lists = True
             if self._reader.tokenizer != "space":
                 _refuse_columns_as_tokens(records)
+        if self._reader.columns < 0:
+            self._reader = replace(self._reader, columns=len(records.parts or ()))
         if self._reader.langs is None and records.langs is not None:
             self._reader = replace(self._reader, langs=())
         if self._choosing and (name := choose_tokenizer(records.texts)):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from catvec_jax.inference.blend import Advisers, Blend, leads
 from catvec_jax.inference.calibration import HeldOut, matches
@@ -17,6 +17,7 @@ ROWS = 4_000
 """The most held-out rows that are fitted on."""
 PULL = 30.0
 """The fixed weights count for about this many rows."""
+HOPELESS = 0.05
 SPARED = 0.0007
 """The accuracy that may be expected to go with the texts that are not asked about."""
 TAKEN = 0.01
@@ -100,36 +101,47 @@ def _candidates(part: Part, signals: list[str], stride: int) -> list[_Candidates
 def _weights(
     rows: _Candidates, fixed: Float[np.ndarray, " signals"]
 ) -> Float[np.ndarray, " signals"]:
-    """A softmax regression by Newton's method, drawn towards the fixed weights."""
+    """A softmax regression by Newton's method, drawn towards the fixed weights.
+
+    The loss is `-log(chance + 0.05)`: a category that is far behind under any weights should not
+    bend them. That doubles their scale, which the plain log loss then sets right.
+    """
     signals, real, true = (array[rows.true.any(1)] for array in rows[:3])
     if not len(true):
         return fixed
-    target, size = true / true.sum(1, keepdims=True), len(fixed)
+    size, start = len(fixed), 2 * fixed
 
-    def logs(weights: np.ndarray) -> Float[np.ndarray, "rows candidates"]:
-        return log_softmax(np.where(real, signals @ weights, ABSENT), axis=1)
+    def chances(weights: np.ndarray) -> Float[np.ndarray, "rows candidates"]:
+        return softmax(np.where(real, signals @ weights, ABSENT), axis=1)
 
-    def curvature(chances: np.ndarray) -> Float[np.ndarray, "signals signals"]:
-        apart = (signals - np.einsum("rc,rcs->rs", chances, signals)[:, None]).reshape(-1, size)
-        return (apart.T * chances.ravel()) @ apart
+    def curvature(shares: np.ndarray, worth: np.ndarray) -> Float[np.ndarray, "signals signals"]:
+        apart = (signals - np.einsum("rc,rcs->rs", shares, signals)[:, None]).reshape(-1, size)
+        return (apart.T * (shares * worth).ravel()) @ apart
 
     def loss(weights: np.ndarray) -> float:
-        return (weights - fixed) @ pull @ (weights - fixed) / 2 - (target * logs(weights)).sum()
+        return (weights - start) @ pull @ (weights - start) / 2 - np.log(
+            chances(weights)[true] + HOPELESS
+        ).sum()
 
-    pull = PULL * curvature(np.exp(logs(fixed))) / len(true) + np.diag(
-        1 / np.maximum(fixed**2, 0.25)
+    pull = curvature(chances(start), np.array(PULL / len(true))) + np.diag(
+        1 / np.maximum(start**2, 1)
     )
-    weights, least = fixed, loss(fixed)
+    weights, least = start, loss(start)
     for _ in range(20):
-        chances = np.exp(logs(weights))
-        slope = np.einsum("rc,rcs->s", chances - target, signals) + pull @ (weights - fixed)
-        step = np.linalg.solve(curvature(chances) + pull, slope)
-        if step @ slope < 0.01:
+        shares = chances(weights)
+        target = true * shares / (shares + HOPELESS)
+        worth = target.sum(1, keepdims=True)
+        slope = np.einsum("rc,rcs->s", shares * worth - target, signals) + pull @ (weights - start)
+        step = np.linalg.solve(curvature(shares, worth) + pull, slope)
+        if step @ slope < 0.02:
             break
         while (lower := loss(weights - step)) > least:
             step /= 2
         weights, least = weights - step, lower
-    return weights
+    scales = 2 ** np.arange(-2.5, 0.1, 0.25)
+    return weights * max(
+        scales, key=lambda scale: np.log(chances(scale * weights)[true] + 1e-4).sum()
+    )
 
 
 def _gate(lead: Float[np.ndarray, " rows"], gain: Float[np.ndarray, " rows"]) -> float:
@@ -139,4 +151,4 @@ def _gate(lead: Float[np.ndarray, " rows"], gain: Float[np.ndarray, " rows"]) ->
     """
     order = np.argsort(-lead, kind="stable")
     spared = np.cumsum(gain[order]).searchsorted(SPARED * len(lead), side="right")
-    return max(float(lead[order[min(spared, int(0.98 * len(lead)))]]) + 1e-3, 0.0)
+    return max(float(lead[order[min(int(spared), int(0.98 * len(lead)))]]) + 1e-3, 0.0)

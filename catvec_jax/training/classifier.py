@@ -16,7 +16,6 @@ from catvec_jax.members.classifier import Classifier
 from catvec_jax.members.design import Design, behaves_as, builtin_names
 from catvec_jax.members.pooling import OwnPooling
 from catvec_jax.members.profiles import Profiles
-from catvec_jax.text.features import count_features
 from catvec_jax.text.spill import Shards
 from catvec_jax.training import classifier_plan as plan
 from catvec_jax.training import devices, layout
@@ -70,7 +69,10 @@ def train_classifier(
         sizes=sizes._replace(words=stage.capacity(number, "words", sizes.words)),
     )
     texts = planned or len(new) + len(rehearsal.items)
-    state, losses = _fit(config, data, before, rows, number, texts)
+    by_code = data
+    if before and len(before.merged_into) and all(builtin_names(config)):
+        by_code, rows = _by_code(data, before, rows)
+    state, losses = _fit(config, by_code, before, rows, number, texts)
 
     devices.release_memory()
     name = stage.settings.recipes[number].name
@@ -78,12 +80,15 @@ def train_classifier(
         table: (layout.host_rows if table == "word" else layout.to_host)(state.params[table])
         for table in sorted(state.params)
     }
+    tables["output"] = tables["output"][: sizes.categories]
     addend = bayes.rows(tables["output"]) if bayes else None
     epochs = before.epochs if before else len(losses)
     member = classifier_member(name, tables, data, config, epochs, profiles, addend)
     sums = row_sums(state.optimizer["word"]) if "word" in tables else None
     if sums is not None:
         member = replace(member, accumulators=np.array(layout.to_host(sums)[: sizes.words]))
+    if before:
+        member = replace(member, merged_codes=before.merged_codes, merged_into=before.merged_into)
     return replace(member, codes_used=codes_used), losses
 
 
@@ -168,6 +173,36 @@ def _with_codes(
     return rows | {"output": Rows(codes)}, used + len(new)
 
 
+def _by_code(
+    data: Encoded, before: Classifier, rows: dict[str, Rows]
+) -> tuple[Encoded, dict[str, Rows]]:
+    """With each merged code as a category of its own. A row learns the one that it is nearest."""
+    codes, named = (
+        rows["output"].values,
+        Ragged(data.categories.values.copy(), data.categories.offsets),
+    )
+    merged = np.pad(
+        before.merged_codes, ((0, 0), (0, codes.shape[1] - before.merged_codes.shape[1]))
+    )
+
+    def shards() -> Iterator[Bags]:
+        for items, bags in data.shards:
+            at = Ragged(np.arange(len(named.values)), named.offsets).take(items)
+            at = at.keep(np.isin(named.values[at.values], before.merged_into))
+            hidden = before.pool(bags.tocsr()[at.rows][:, : len(before.features)])
+            best = before.best_codes(hidden, named.values[at.values])
+            named.values[at.values] = best + (best >= len(before.codes)) * (
+                len(codes) - len(before.codes)
+            )
+            yield items, bags
+
+    count = len(codes) + len(merged)
+    sizes, output = data.sizes._replace(categories=count), Rows(np.vstack([codes, merged]))
+    return replace(
+        data, shards=shards(), categories=named, counts=np.ones(count), sizes=sizes
+    ), rows | {"output": output}
+
+
 def _with_rehearsal(
     shards: Iterable[Bags], rehearsal: Rehearsal, count: int, bayes: Bayes | None
 ) -> Iterator[Bags]:
@@ -221,7 +256,7 @@ def _validator(config: core.Config, data: Encoded) -> Callable[[core.State], flo
     assert stage.held_out is not None
     texts, truth = stage.held_out
     some = np.arange(0, len(texts), -(-len(texts) // 4000))
-    kinds = count_features(texts.tokens.take(some), stage.corpus.reader.langs is not None)
+    kinds = data.features.count(texts.tokens.take(some), stage.corpus.reader.langs is not None)
     bags, truth = data.features.weigh(kinds).by_id(data.sizes.words), truth.take(some)
 
     ids, narrow = Ragged(bags.indices, bags.indptr).distinct(data.sizes.words)
@@ -233,7 +268,9 @@ def _validator(config: core.Config, data: Encoded) -> Callable[[core.State], flo
 
     def loss(state: core.State) -> float:
         codes = layout.to_host(state.params["output"])
-        ranking = leading(pool(state), codes, stage.categories.counts > 0, CANDIDATES)
+        ranking = leading(
+            pool(state), lambda h: h @ codes.T, stage.categories.counts > 0, CANDIDATES
+        )
         return HeldOut(ranking, truth).temperature_and_loss()[1]
 
     return loss

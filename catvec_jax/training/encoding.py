@@ -83,8 +83,9 @@ def encode_features(stage: Stage, before: Classifier | None, nodes: bool = True)
     """For a model that predicts categories. Its rows are all the items, old ones too."""
     labelled = np.flatnonzero(stage.corpus.categories.lengths)
     corpus, item = stage.corpus.take(labelled), stage.known + labelled
-    counts = ShardCounts(corpus, corpus.reader.langs is not None)
-    features = grow_features(before.features if before else Features(), counts, corpus, stage)
+    old = before.features if before else Features(columns=stage.columns)
+    counts = ShardCounts(corpus, old)
+    features = grow_features(old, counts, corpus, stage)
     named, sample = stage.items.categories.take(item), list[Bags]()
     room = ENTRIES * len(item) / counts.entries / named.lengths.mean()
     sampled = even_sample(

@@ -43,7 +43,9 @@ def finetune(
     assert stage.corpus.originals is not None
     control, network, again = stage.control, start.encoder.network, bool(start.encoder.tuned)
     mesh = (stage if devices.on_cpu() else stage.on_devices(jax.device_count())).mesh
-    passages = network.passages(stage.corpus.originals.take(rows).strings.tolist())
+    passages = network.passages(
+        stage.corpus.originals.take(rows).among(stage.columns).strings.tolist()
+    )
     tokens = min(round_up(int(TEXTS * passages.ids.lengths.mean() * 0.75), 256), 4096)
     feed = partial(_steps, passages, filed, stage.importance()[rows], tokens, mesh)
     steps = sum(

@@ -38,7 +38,12 @@ def join(loaded: Sequence[Trained]) -> Trained:
     return replace(
         first,
         members=members,
-        reader=replace(first.reader, encoders=encoders, keeps_originals=bool(pretrained)),
+        reader=replace(
+            first.reader,
+            encoders=encoders,
+            columns=max(m.reader.columns for m in loaded),
+            keeps_originals=bool(pretrained),
+        ),
         blend=Blend() if any(model.blend for model in loaded) else None,
         rule=Rule() if beside else first.rule,
         calibration=Calibration.modest() if beside or first.rule.neighbours == 1 else Calibration(),
@@ -57,7 +62,11 @@ def calibrated(joint: Trained, blocks: Iterable[Records]) -> Trained:
         rows = np.flatnonzero([len(row) and row.min() >= 0 for row in ids])
         if len(rows):
             truth = Ragged.from_lists([ids[row].tolist() for row in rows])
-            rankings = joint.first_rankings(texts := joint.reader.texts(records).take(rows), rules)
+            rankings = joint.first_rankings(
+                texts := joint.reader.texts(records).take(rows),
+                rules,
+                joint.advisers.depth if joint.blend else 1,
+            )
             read.append(texts)
             parts.append([HeldOut(ranking, truth) for ranking in rankings])
     if not parts:

@@ -33,6 +33,8 @@ def train_pretrained(before: Pretrained | None, stage: Stage) -> tuple[Pretraine
     """The member once it has learnt the stage's rows, and each epoch's loss in fine-tuning."""
     corpus, originals, losses = stage.corpus, stage.corpus.originals, list[float]()
     assert originals is not None
+    columns = before.columns if before else stage.columns
+    originals = originals.among(columns)
     encoder = before.encoder if before else cast(Encoder, stage.encoder)
     categories = stage.model.categories.counted(stage.items.categories.values)
     filed, chosen = corpus.category_ids(categories), np.ones(len(corpus), bool)
@@ -63,7 +65,9 @@ def train_pretrained(before: Pretrained | None, stage: Stage) -> tuple[Pretraine
     )
     means = filed.take(np.flatnonzero(chosen)).matrix(len(categories)).T @ vectors
     parts = _with_means(vectors, chosen, filed, means)
-    return replace(member, items=old.then(parts, len(corpus)), encoded=encoded), losses
+    return replace(
+        member, items=old.then(parts, len(corpus)), encoded=encoded, columns=columns
+    ), losses
 
 
 def refitted(member: Pretrained, items: Items, categories: Categories, seed: int) -> Pretrained:
@@ -73,7 +77,7 @@ def refitted(member: Pretrained, items: Items, categories: Categories, seed: int
     weights = items.weights[used] / (items.weights.mean() if len(used) else 1)
     vectors, filed = member.items.vectors(used), items.categories.take(used)
     fitted = _fitted(member.encoder, vectors, filed, names, weights, seed)
-    return replace(fitted, items=member.items, encoded=member.encoded)
+    return replace(fitted, items=member.items, encoded=member.encoded, columns=member.columns)
 
 
 def from_names(encoder: Encoder, categories: Categories) -> Pretrained:

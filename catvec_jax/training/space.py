@@ -96,7 +96,17 @@ def with_items(
         texts = corpus.word_ids(some[:QUERIES]).renumber(word_ids)
         sample, asked = unit(stored(some)), member.from_centre(texts.keep(texts.positions < 48))
         member = replace(member, whitening=_whitening(sample, asked, categories))
-    parts = (member.whitened(stored(rows)) for rows in corpus.runs())
+
+    def placed(rows: Int[np.ndarray, " rows"]) -> Float[np.ndarray, "rows dim"]:
+        vectors = member.whitened(stored(rows))
+        return (
+            member.marked(vectors, corpus.texts(rows).tokens)
+            if encoded and lacks_words
+            else vectors
+        )
+
+    lacks_words = (word_ids[corpus.vocabulary.order] < 0).any()
+    parts = map(placed, corpus.runs())
     return replace(member, items=member.items.then(parts, len(corpus)), encoded=encoded)
 
 

@@ -23,6 +23,9 @@ from catvec_jax.training import devices, layout
 from catvec_jax.training.configs import classifies, member_configs
 from catvec_jax.training.control import Control
 
+LATER_COLUMN = 0.7
+"""The weight that any text column but the first starts with."""
+
 
 class Labelled(NamedTuple):
     texts: Texts
@@ -57,6 +60,8 @@ class Stage:
     """Whether no other stage trains beside it, so that it may take more than one device."""
     encoder: Encoder | None = None
     """What a new model's pretrained member starts from."""
+    column_weights: tuple[float, ...] | None = None
+    """Once held-out rows have settled them."""
 
     def __post_init__(self) -> None:
         require_jax("Training")
@@ -78,6 +83,16 @@ class Stage:
         wanted[every.ids(self.corpus.labels)] = True
         count = int(np.flatnonzero(wanted).max(initial=-1)) + 1
         return every if count == len(every) else every.take(np.arange(count))
+
+    @property
+    def columns(self) -> tuple[float, ...]:
+        """The weight of each text column, for a new classifier."""
+        count = self.corpus.reader.columns
+        return (
+            self.column_weights
+            or self.model.column_weights
+            or (1.0, *[LATER_COLUMN] * count)[:count]
+        )
 
     @property
     def known(self) -> int:

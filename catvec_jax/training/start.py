@@ -7,20 +7,15 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from catvec_jax import core
 from catvec_jax.errors import CatvecError, not_one_of
 from catvec_jax.files.columns import Columns, split_options
 from catvec_jax.files.records import Records, read_records
 from catvec_jax.files.word_vectors import WordVectors
 from catvec_jax.inference.blend import Blend
-from catvec_jax.inference.calibration import Calibration
 from catvec_jax.inference.trained import Summary, Trained
 from catvec_jax.members.design import row_kinds
-from catvec_jax.members.names import titles
 from catvec_jax.members.pretrained.encoder import Encoder
-from catvec_jax.members.protocol import Member
 from catvec_jax.settings import Outside, Settings
 from catvec_jax.text.categories import Categories
 from catvec_jax.text.corpus import Corpus
@@ -33,7 +28,6 @@ from catvec_jax.training.checks import check_members, check_weights
 from catvec_jax.training.configs import classifies, member_configs
 from catvec_jax.training.control import Control
 from catvec_jax.training.encoding import encode_features, encode_words
-from catvec_jax.training.pretrained import from_names
 from catvec_jax.training.stage import Stage
 from catvec_jax.training.tables import Tables, named
 from catvec_jax.training.validation import train_validated
@@ -41,8 +35,6 @@ from catvec_jax.training.validation import train_validated
 
 def train(data: Any, options: dict[str, Any], control: Control) -> Trained:
     """See `catvec_jax.train`."""
-    if data is None:
-        return from_tree(options)
     began, run = time.perf_counter(), prepare(data, options, control)
     return summarised(train_validated(run), run.corpus, began)
 
@@ -81,45 +73,14 @@ def prepare(data: Any, options: dict[str, Any], control: Control) -> Stage:
     return replace(run, identity=checkpoint.identity(run))
 
 
-def from_tree(options: dict[str, Any]) -> Trained:
-    """A model that has only its categories' names. Its first update trains the members."""
-    began, (reading, settings) = time.perf_counter(), split_options(options)
-    if settings.tree is None:
-        raise CatvecError("There is nothing to learn from. Give labelled rows, a --tree, or both.")
-    named = [one for one in np.ravel(np.array(settings.model, object)) if isinstance(one, str)]
-    for name in ("finetune", "word_vectors", "tables", "optimizer", "model"):
-        own = {
-            "optimizer": isinstance(settings.optimizer, str),
-            "model": len(named) == len(settings.recipes),
-        }
-        if not own.get(name, not getattr(settings, name)):
-            raise CatvecError(f"This `{name}` needs rows to train on. Give data, or leave it out.")
-    tree = read_tree(settings.tree, settings.level_separator)
-    if not any(map(any, titles(tree))):
-        raise CatvecError(
-            f"The categories have only codes, such as {tree.labels[0]!r}, and there are no rows. "
-            "Give a table with their names, or labelled rows."
-        )
-    encoder = None if settings.pretrained is None else Encoder.fetch(settings.pretrained)
-    members: list[Member] = [from_names(encoder, tree)] if encoder else []
-    return Trained(
-        members=members,
-        categories=tree,
-        reader=replace(new_reader(settings), token_lists=False),
-        columns=Columns().named(reading),
-        options=settings.saved() | {"model": named},
-        blend=Blend(),
-        calibration=Calibration.modest("it has no labelled rows", blended=encoder is not None),
-        history=[[] for _ in members],
-        summary=Summary(categories=len(tree), seconds=time.perf_counter() - began),
-    )
-
-
 def new_reader(settings: Settings) -> Reader:
     links = () if settings.correspondence is None else tuple(read_links(settings.correspondence))
     encoders = {one.name: one.encode for one in settings.recipes if isinstance(one, Outside)}
     originals = settings.pretrained is not None
-    return Reader(settings.tokenizer, links=links, encoders=encoders, keeps_originals=originals)
+    apart = -1 if settings.departs and any(map(classifies, member_configs(settings))) else 0
+    return Reader(
+        settings.tokenizer, links=links, encoders=encoders, keeps_originals=originals, columns=apart
+    )
 
 
 def _needs_categories(config: core.Config) -> bool:
@@ -152,7 +113,7 @@ def _tokenised(
     reader, released = new_reader(settings), checkpoint.from_first_release(control)
     corpus = read_corpus(
         blocks,
-        replace(reader, edition=1) if released else reader,
+        replace(reader, edition=1, columns=0) if released else reader,
         tree,
         as_released=released,
         on_rows=lambda rows: control.on_progress("reading", rows, None),
@@ -204,8 +165,9 @@ def summarised(model: Trained, corpus: Corpus, began: float) -> Trained:
         reasons=dict(corpus.skipped),
         uncategorised=int((corpus.categories.lengths == 0).sum()),
         categories=len(model.categories),
-        tokens=int(corpus.lengths.sum()),
+        tokens=int(corpus.lengths.sum()) - len(corpus) * corpus.reader.columns,  # without the ends
         validation_accuracy=held_out.accuracy if held_out else None,
+        columns=list(map(list, zip(model.column_names, model.column_weights, strict=True))),
         seconds=time.perf_counter() - began,
     )
     rows_read = model.rows_read + len(corpus) + summary.skipped

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.text.corpus import Corpus
-from catvec_jax.text.features import Counts, Features, count_features, with_values
+from catvec_jax.text.features import Counts, Features, with_values
 from catvec_jax.text.spill import Shards
 from catvec_jax.text.threads import in_threads
 from catvec_jax.training.stage import Stage
@@ -23,10 +23,12 @@ BAYES, SMOOTHING = 0.3, 0.03
 class ShardCounts:
     """Each shard's feature counts, made once and read several times."""
 
-    def __init__(self, corpus: Corpus, multilingual: bool) -> None:
+    def __init__(self, corpus: Corpus, features: Features) -> None:
         self._shards, self.entries = Shards(), 0
         tokens = (corpus.texts(rows).tokens for rows in corpus.shards)
-        for kinds in in_threads(partial(count_features, multilingual=multilingual), tokens):
+        for kinds in in_threads(
+            partial(features.count, multilingual=corpus.reader.langs is not None), tokens
+        ):
             self._shards.append([a for k, m in kinds for a in (k, m.data, m.indices, m.indptr)])
             self.entries += sum(kind.matrix.nnz for kind in kinds)
 

@@ -19,35 +19,24 @@ from catvec_jax.members.vectors import OutsideVectors
 from catvec_jax.settings import Custom, Outside, Settings
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.ingest import read_corpus
-from catvec_jax.text.trees import filled_first, warn_of_unlisted
+from catvec_jax.text.trees import warn_of_unlisted
 from catvec_jax.training import checkpoint
+from catvec_jax.training.bare import first_rows
 from catvec_jax.training.checks import check_members
 from catvec_jax.training.control import Control
-from catvec_jax.training.lookalikes import lookalikes
 from catvec_jax.training.replacing import find_replaced
 from catvec_jax.training.stage import Stage
 from catvec_jax.training.start import summarised
-from catvec_jax.training.validation import train_validated, update_validated
+from catvec_jax.training.validation import update_validated
 
 
 def update(model: Trained, blocks: Iterable[Records], control: Control, optimizer: Any) -> Trained:
-    """See `Model.update`."""
+    """The model with these rows learnt."""
     began, model = time.perf_counter(), _with_optimizer(model, optimizer)
-    bare = not model.first_members
-    corpus = read_corpus(
-        blocks,
-        model.reader,
-        model.categories,
-        settled=not bare,
-        first_row=model.rows_read,
-        as_released=checkpoint.from_first_release(control),
-        on_rows=lambda rows: control.on_progress("reading", rows, None),
-    )
-    if bare:
-        return _first_rows(model, corpus, control, began)
+    corpus = _read(model, blocks, control)
+    if not model.first_members:
+        return first_rows(model, corpus, control, began)
     corpus, item, gone = find_replaced(model, corpus)
-    tree = model.categories
-    known = tree.take(np.flatnonzero((tree.counts > 0) | tree.listed)).labels
     model = _with_room(replace(model, reader=corpus.reader), corpus.labels)
     if gone.any():
         model = _unfiled(model, corpus, item).with_items(np.flatnonzero(~gone))
@@ -59,34 +48,28 @@ def update(model: Trained, blocks: Iterable[Records], control: Control, optimize
     run = Stage(corpus, settings, control, model)
     run = replace(run, identity=checkpoint.identity(run))
     updated = summarised(update_validated(run, np.flatnonzero(fresh)), corpus, began)
-    new = sorted(set(updated.categories.labels) - set(known), key=str)
-    pairs = list(map(list, zip(new, lookalikes(new, known), strict=True)))
-    summary = replace(updated.summary, replaced=int(gone.sum()), new_categories=pairs)
-    return replace(updated, summary=summary)
+    return replace(updated, summary=replace(updated.summary, replaced=int(gone.sum())))
 
 
-def _first_rows(model: Trained, corpus: Corpus, control: Control, began: float) -> Trained:
-    """A model that had only its tree is trained as `train` would train it."""
-    if not len(corpus.categories.values):
-        raise CatvecError(
-            f"None of the {len(corpus):,} rows has a category, and the model has no other rows. "
-            "Check the category column."
-        )
-    own = {} if model.optimizer is None else {"optimizer": model.optimizer}
-    settings = Settings(**model.options | own)
-    encoder = model.pretrained.encoder if model.pretrained else None
-    tree = filled_first(model.categories, corpus.labels)
-    model = replace(
-        model,
-        members=[],
-        history=[],
-        categories=tree,
-        reader=corpus.reader,
-        options=settings.saved(),
-    )
-    run = Stage(corpus, settings, control, model, encoder=encoder)
-    return summarised(
-        train_validated(replace(run, identity=checkpoint.identity(run))), corpus, began
+def preview(model: Trained, blocks: Iterable[Records], control: Control) -> Trained:
+    """The categories and the summary that `update` would give, in a model that has no members."""
+    began, corpus = time.perf_counter(), _read(model, blocks, control)
+    corpus, _, gone = find_replaced(model, corpus)
+    tree, kept = model.categories.grown(corpus.labels), model.items.take(np.flatnonzero(~gone))
+    tree = tree.counted(np.append(kept.categories.values, corpus.category_ids(tree).values))
+    planned = summarised(Trained(categories=tree, items=kept), corpus, began)
+    return replace(planned, summary=replace(planned.summary, replaced=int(gone.sum())))
+
+
+def _read(model: Trained, blocks: Iterable[Records], control: Control) -> Corpus:
+    return read_corpus(
+        blocks,
+        model.reader,
+        model.categories,
+        settled=bool(model.first_members),
+        first_row=model.rows_read,
+        as_released=checkpoint.from_first_release(control),
+        on_rows=lambda rows: control.on_progress("reading", rows, None),
     )
 
 

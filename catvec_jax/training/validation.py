@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from jaxtyping import Int
@@ -16,6 +17,7 @@ from catvec_jax.settings import Settings
 from catvec_jax.text.corpus import Corpus
 from catvec_jax.text.split import folds
 from catvec_jax.training.blending import Part, fit_blend
+from catvec_jax.training.columns import weigh_columns
 from catvec_jax.training.configs import classifies, member_configs
 from catvec_jax.training.members import LARGE, train_members
 from catvec_jax.training.stage import Labelled, Stage
@@ -42,22 +44,25 @@ def train_validated(run: Stage) -> Trained:
     # Held-out rows cannot tell when a row that is alone in its category has been learnt.
     epochs = round(ALONE_EPOCHS * alone) if alone > 0.25 and len(corpus) < 10**5 else None
     wanted = 1 if run.settings.finetune else WANTED  # one fold, whose encoder is trained on
-    blended = run.model.blend or _names_may_help(run)
+    blended = run.model.blend or _blend_may_help(run)
     splits = [] if alone > MOSTLY_ALONE else plan_folds(corpus, run.settings, wanted)
     if not splits:
         model = train_members(replace(run, encodings=encodings[:1], epochs=epochs))[0]
-        model = replace(
-            model, blend=run.model.blend or (Blend(gate=_fixed_gate(model)) if blended else None)
-        )
-        return replace(model, rule=rules[0], calibration=_unvalidated(model, run.settings))
+        model = replace(model, rule=rules[0], blend=_unfitted_blend(model) if blended else None)
+        return replace(model, calibration=_unvalidated(model, run.settings))
+    if corpus.reader.columns:
+        run = replace(run, column_weights=weigh_columns(_fold(run, *splits[0])))
+        if not all(run.columns):  # the vectors read even a column that is no help
+            rules = [*rules, replace(rules[0], weight=0.0)]
     results, models, asked = [], [], []
     run = replace(run, capacities={}) if len(corpus.store) < LARGE else run
     for number, (rest, held) in enumerate(splits, 1):
-        labelled = held_out_rows(corpus, held, run.model)
-        fold = replace(run, name=f"fold {number}", corpus=corpus.take(rest), held_out=labelled)
+        fold = replace(_fold(run, rest, held), name=f"fold {number}")
+        labelled = cast(Labelled, fold.held_out)
         models = train_members(replace(fold, encodings=encodings, epochs=epochs))
         epochs = settled_epochs(models[0])
-        ranked = (model.first_rankings(labelled.texts, rules) for model in models)
+        depth = models[0].advisers.depth if blended else 1
+        ranked = (model.first_rankings(labelled.texts, rules, depth) for model in models)
         results.append([HeldOut(ranking, labelled.truth) for some in ranked for ranking in some])
         if blended:
             asked.append((models[0].advisers, labelled.texts))
@@ -77,18 +82,28 @@ def train_validated(run: Stage) -> Trained:
     return replace(model, rule=rules[rule], blend=blend, calibration=calibration)
 
 
-def _names_may_help(run: Stage) -> bool:
-    """Without being asked for, names are used beside a classifier, if any says something."""
+def _blend_may_help(run: Stage) -> bool:
+    """Without being asked for, names are used beside a classifier, if any says something.
+
+    With several categories a row, the blend has more than names to give.
+    """
+    several = (run.corpus.categories.lengths > 1).any()
     return (
         run.beside_classifier
         and run.settings.departs
-        and any(map(any, titles(run.model.categories)))
+        and bool(several or any(map(any, titles(run.model.categories))))
     )
 
 
-def _fixed_gate(model: Trained) -> float | None:
+def _unfitted_blend(model: Trained) -> Blend:
     """With many rows, names seldom overturn a clear lead."""
-    return CLEAR_LEAD if len(model.items) >= WANTED and not model.several else None
+    many = len(model.items) >= WANTED and not model.several
+    return model.blend or Blend(gate=CLEAR_LEAD if many else None)
+
+
+def _fold(run: Stage, rest: Int[np.ndarray, " rest"], held: Int[np.ndarray, " held"]) -> Stage:
+    labelled = held_out_rows(run.corpus, held, run.model)
+    return replace(run, corpus=run.corpus.take(rest), held_out=labelled)
 
 
 def update_validated(run: Stage, fresh: Int[np.ndarray, " fresh"]) -> Trained:

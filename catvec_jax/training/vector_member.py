@@ -19,6 +19,8 @@ ITERATIONS, DRAWS, FIT_RATE = 20, 32, 4.0
 """The iterated fit's steps, its negatives in each, and its rate."""
 THESIS_DRAWS = 256
 """With no mean taken off, the error of few negatives would stay in every fitted vector."""
+UNKNOWN = 0.1
+"""Texts that differ only in words with no vector get a cosine of about 0.99."""
 ITEM_NUMBERS = 2**22
 """A model keeps its items' entity rows while they hold no more numbers than this."""
 
@@ -134,6 +136,7 @@ def _without_items(
         items=before.items if before else Directions.none(len(centre)),
         encoded=False,
         fit_centre=before.fit_centre if before else None,
+        unknown=before.unknown if before else UNKNOWN * stage.settings.departs,
     )
 
 

@@ -26,8 +26,8 @@ def embed(
 ) -> dict[int, Float[np.ndarray, "texts _dim"]]:
     """The unit vectors of token lists under each of the thesis's models in a saved model.
 
-    The keys are the members' places in the model. Unknown tokens are left out, and a text with
-    no known token gets a zero vector.
+    The keys are the members' places in the model. Unknown words only mark a vector, and a text
+    with no known token gets a zero vector.
     """
     for number, text in enumerate(texts):
         if isinstance(text, str):
@@ -44,6 +44,10 @@ def embed(
                 vectors[place][number] = normalise(
                     offset if whitening is None else offset @ whitening
                 )
+                vectors[place][number] = normalise(
+                    vectors[place][number]
+                    + _mark(member, [word for word in text if word_hash(word) not in index])
+                )
     return vectors
 
 
@@ -51,10 +55,21 @@ def word_hash(word: str) -> int:
     """What a model knows a word by. It does not store the spelling of every word."""
     total = 0
     for position, character in enumerate("\0" + word):
-        value = ord(character) + (position << 21) + 1
-        value = (value ^ value >> 32) * 0xBF58476D1CE4E5B9 % 2**64
-        total += (value ^ value >> 29) * 0x94D049BB133111EB
+        total += _mix(ord(character) + (position << 21) + 1)
     return total % 2**64
+
+
+def _mix(value: int) -> int:
+    value = (value ^ value >> 32) * 0xBF58476D1CE4E5B9 % 2**64
+    return (value ^ value >> 29) * 0x94D049BB133111EB % 2**64
+
+
+def _mark(member: Member, unknown: list[str]) -> Float[np.ndarray, " dim"]:
+    """What the words with no vector add: a sign for each dimension, from their hashes' sum."""
+    words, dim = [word for word in unknown if any(map(str.isalnum, word))], len(member["centre"])
+    total = sum(map(word_hash, words))
+    bits = np.array([_mix((total + n // 64) % 2**64) >> n % 64 & 1 for n in range(dim)])
+    return (2 * bits - 1) * member.get("unknown", 0) / math.sqrt(dim) * bool(words)
 
 
 def read_members(folder: Path) -> dict[int, Member]:

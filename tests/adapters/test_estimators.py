@@ -153,6 +153,7 @@ def test_every_setting_is_a_parameter():
         "level_separator",
         "correspondence",
         "tables",
+        "tree",
     }
 
 

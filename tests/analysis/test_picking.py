@@ -34,4 +34,4 @@ def test_update_takes_the_file_back(catvec, tmp_path):
     assert all(f"{r['top']} > {r['kind']}" == names[int(r["price"]) % 8] for r in named)
     assert catvec("update", tmp_path / "m", tmp_path / "picked.csv", "--json")["rows"] == 16
     catvec("pick", tmp_path / "m", data, "--rows", 100, "-o", tmp_path / "rest.csv")
-    assert len(read_csv(tmp_path / "rest.csv")) == 64
+    assert len(read_csv(tmp_path / "rest.csv")) == 80 - sum(bool(row["kind"]) for row in rows)

@@ -47,7 +47,7 @@ def test_a_vector_model_answers_by_the_vote(weighted, voters):
 
 def test_beside_a_classifier_the_same_vote_adds_to_close_logits(weighted):
     model, texts, cosines = weighted
-    logits, voted = model.rankings(texts, [Rule(20, 0.0), Rule(20, 1.0)])
+    logits, voted = model.first_rankings(texts, [Rule(20, 0.0), Rule(20, 1.0)])
     searched = 0
     for ids, scores, row, *after in zip(
         logits.ids, logits.scores, cosines, voted.ids, voted.scores, strict=True

@@ -15,7 +15,8 @@ from catvec_jax import CatvecError
 from catvec_jax.members.pretrained.encoder import Encoder
 
 COMMIT = "a" * 40
-GOLDEN = [0, 0, 0, 0]
+GOLDEN = [-0.003984, 0.029785, -0.016045, 0.021812]
+"""The start of a vector from sentence-transformers 6.3."""
 
 
 def by_twin(encoder, words, pooled=slice(None), pooling="mean"):
@@ -107,7 +108,7 @@ def test_pickled_weights_and_unknown_names_are_refused(tmp_path):
     (write_encoder(tmp_path) / "model.safetensors").rename(tmp_path / "pytorch_model.bin")
     with pytest.raises(CatvecError, match=r"no model\.safetensors"):
         Encoder.fetch(tmp_path)
-    with pytest.raises(CatvecError, match="no encoder 'englsh'. Give english"):
+    with pytest.raises(CatvecError, match="no encoder 'englsh'"):
         Encoder.fetch("englsh")
 
 

@@ -20,6 +20,7 @@ FILES = {
     "google": "# Google_Product_Taxonomy_Version: 1\n" + "".join(f"{c} - {p}\n" for c, p in PAIRS),
     "shopify": "# Format: {GID} : {Name}\n\n"
     + "".join(f"gid://a/b{c:6} : {p}\n" for c, p in PAIRS),
+    "no header": "".join(f'{c},"{p}"\n' for c, p in PAIRS),
     "table": "Our tree\n\nCODE;Name\n" + "".join(f"{c};{p}\n" for c, p in PAIRS),
     "one other column": "id\ten\n" + "".join(f"{c}\t{p}\n" for c, p in PAIRS),
     "parents": 'id,name,parent\n1,Food,\n20,"Nuts, Seeds & Grains",1\n'
@@ -60,6 +61,7 @@ def test_every_form_of_a_tree_reads_alike(form, tmp_path):
         ("id,name,parent\n1,Food,2\n2,Nuts,1\n", "leads back to itself"),
         ("1 - Food\n1 - Toys\n2 - Pans\n", "line 2: the code '1' is that of 'Food' too"),
         ("".join(f"{n} - Food {n}\n" for n in range(20)) + "Toys\n", "line 21: 'Toys' has no code"),
+        ("Art;Text\nFood;nuts\n", "looks like a row of a table"),
         ("C17\nC18\n", "only codes"),
     ],
 )
@@ -130,7 +132,7 @@ def test_names_help_the_default_model_and_codes_do_no_harm(encoder_folder):
     assert by_code.blend is None and by_code.evaluate(asked, codes).accuracy < 0.7
     assert catvec_jax.train(texts, names).evaluate(asked, names).accuracy == 1
     # Names that the encoder knows, but which belong to other topics.
-    texts, labels = planted(12, categories=range(12))
+    texts, _ = planted(12, categories=range(12))
     wrong = [topic((n + 1) % 12)[0] for n in range(12)]
     misled = catvec_jax.train(texts, wrong, pretrained=encoder_folder)
     assert misled.evaluate([" ".join(topic(n)[2:]) for n in range(12)], wrong).accuracy > 0.9

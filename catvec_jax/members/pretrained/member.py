@@ -37,6 +37,8 @@ class Pretrained:
     rows: Float16[np.ndarray, "categories dim"]
     """Of a softmax regression."""
     mean: Float[np.ndarray, " dim"]
+    columns: tuple[float, ...] = ()
+    """The text columns' weights. It reads those that have one."""
     name: str = field(default="pretrained", metadata={"saved": False})
     vocabulary: Vocabulary = field(default_factory=Vocabulary, metadata={"saved": False})
 
@@ -49,7 +51,7 @@ class Pretrained:
         assert texts.originals is not None
         vectors = np.zeros((len(texts), self.dim), np.float32)
         if len(rows := np.flatnonzero(texts.tokens.having(texts.tokens.worded))):
-            vectors[rows] = texts.originals.take(rows).vectors(self.encoder)
+            vectors[rows] = texts.originals.take(rows).among(self.columns).vectors(self.encoder)
         return vectors
 
     def familiarity(self, texts: Texts) -> Float[np.ndarray, " texts"]:
