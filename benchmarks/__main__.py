@@ -1,15 +1,16 @@
-"""Run the benchmarks, and put their tables and plots on the benchmarks page."""
+"""Run the benchmarks, and put their tables and plots on the benchmarks page and in the README."""
 
 import argparse
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks import results
+from benchmarks import headlines, results
 
 MODULES = (
     *("peer_accuracy", "accuracy", "race", "catalogue", "confidence"),
     *("pretrained", "finetuning", "encoder_rate", "few_rows", "picking", "matching"),
     *("merging", "duplicates", "real_tables", "multilabel"),
+    *("shrinking", "serving", "maps"),
     *("thesis", "thesis_table", "research"),
     *("throughput", "steps", "interfaces", "release", "scale", "meshes", "device"),
     *("communities", "graph_speed", "usage", "document_vectors"),
@@ -26,7 +27,8 @@ def main() -> None:
             result.store()
             print(f"\n{result.name}\n{result.markdown()}", flush=True)
     if results.PAGE.exists():
-        results.fill_page()
+        results.fill(results.PAGE, {name: one.markdown() for name, one in results.stored().items()})
+        results.fill(results.README, headlines.parts(results.stored()))
         import_module("benchmarks.plots").draw(results.stored(), results.PAGE.parent)
 
 

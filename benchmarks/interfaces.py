@@ -43,6 +43,11 @@ def _time(data: Path, name: str) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         model, texts = folder / "m", datasets.column(datasets.read(test), "text")
+        rows, tree, renames = datasets.read(train), folder / "tree.txt", folder / "renames.jsonl.gz"
+        labels = sorted(set(datasets.column(rows, "category")))
+        tree.write_text("\n".join(labels), encoding="utf-8")
+        datasets.write([{"old": labels[0], "new": labels[1]}], renames)
+        some = datasets.write(rows[:100], folder / "some.jsonl.gz")
         commands = {
             "`train`, first run": ("train", train, "-o", model),
             "`train`, again": ("train", train, "-o", model),
@@ -55,6 +60,24 @@ def _time(data: Path, name: str) -> dict[str, float]:
             "`report`": ("report", model, test, "-o", folder / "report.html"),
             "`update` with the test file": ("update", model, test, "-o", folder / "updated"),
             "`join`, of two copies": ("join", model, model, "-o", folder / "joined"),
+            "`update --rename`": ("update", model, "--rename", renames, "-o", folder / "renamed"),
+            "`update --forget`, 100 rows": (
+                "update",
+                model,
+                "--forget",
+                some,
+                "-o",
+                folder / "less",
+            ),
+            "`predict` to a workbook": ("predict", model, test, "-o", folder / "out.xlsx"),
+            "`similar --rows`": ("similar", model, "--rows", test, "-o", folder / "out.csv"),
+            "`pick`": ("pick", model, test, "-o", folder / "out.csv"),
+            "`match`, to its own tree": ("match", tree, tree, "-o", folder / "out.csv"),
+            "`train --tree`": ("train", "--tree", tree, "-o", folder / "bare"),
+            "`duplicates`": ("duplicates", train, "-o", folder / "out.csv"),
+            "`info`": ("info", model),
+            "`shrink`": ("shrink", model, "-o", folder / "small"),
+            "`predict`, shrunk": ("predict", folder / "small", test, "-o", folder / "out.csv"),
             "`audit`": ("audit", train, "-o", folder / "audit.csv"),
             "`keywords`": ("keywords", train),
             "`usage`": ("usage", train),

@@ -55,6 +55,7 @@ def run(data: Path) -> list[Result]:
 def _by_peers(train: list[datasets.Row], asked: list[str]) -> dict[str, list[list[Any]]]:
     import omikuji
     from napkinxc.models import PLT
+    from scipy.sparse import csr_matrix
     from sklearn.datasets import dump_svmlight_file
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.pipeline import make_pipeline, make_union
@@ -65,6 +66,7 @@ def _by_peers(train: list[datasets.Row], asked: list[str]) -> dict[str, list[lis
     )
     features = make_pipeline(make_union(peers.tfidf(ngram_range=(1, 2)), characters), Normalizer())
     known, new = features.fit_transform(column(train, "text")), features.transform(asked)
+    known, new = (csr_matrix(part, dtype=np.float32).sorted_indices() for part in (known, new))
     binarizer = MultiLabelBinarizer(sparse_output=True)
     labels = binarizer.fit_transform(column(train, "category"))
     with tempfile.TemporaryDirectory() as folder:
@@ -75,10 +77,7 @@ def _by_peers(train: list[datasets.Row], asked: list[str]) -> dict[str, list[lis
             file.write(f"{known.shape[0]} {known.shape[1]} {labels.shape[1]}\n".encode())
             dump_svmlight_file(known, labels, file, multilabel=True)
         forest = omikuji.Model.train_on_data(file.name)
-    pairs = (
-        list(zip(row.indices.tolist(), row.data.tolist(), strict=True))
-        for row in new.sorted_indices()
-    )
+    pairs = (list(zip(row.indices.tolist(), row.data.tolist(), strict=True)) for row in new)
     found["Omikuji"] = [[own for own, _ in forest.predict(row, top_k=5)] for row in pairs]
     return {
         who: [binarizer.classes_[ids].tolist() for ids in lists] for who, lists in found.items()

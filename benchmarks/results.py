@@ -11,6 +11,7 @@ from typing import Any
 
 FOLDER = Path(__file__).parent / "results"
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+README = Path(__file__).parents[1] / "README.md"
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,13 @@ def stored() -> dict[str, Result]:
     return {r["name"]: Result(r["name"], r["header"], r["rows"], r["note"]) for r in saved}
 
 
-def fill_page() -> None:
-    page = PAGE.read_text(encoding="utf-8")
-    for name, result in stored().items():
+def fill(file: Path, parts: dict[str, str]) -> None:
+    page = file.read_text(encoding="utf-8")
+    for name, text in parts.items():
         start, end = f"<!-- {name} -->", f"<!-- /{name} -->"
         if match := re.search(f"{re.escape(start)}.*?{re.escape(end)}", page, re.DOTALL):
-            page = page.replace(match[0], f"{start}\n\n{result.markdown()}\n\n{end}")
-    PAGE.write_text(page, encoding="utf-8")
+            page = page.replace(match[0], f"{start}\n\n{text}\n\n{end}")
+    file.write_text(page, encoding="utf-8")
 
 
 def machine() -> str:

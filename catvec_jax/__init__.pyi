@@ -19,3 +19,4 @@ from .settings import Outside as Outside
 from .settings import Settings as Settings
 from .training.control import Control as Control
 from .training.control import Epoch as Epoch
+from .version import __version__ as __version__

@@ -13,9 +13,10 @@ from jaxtyping import Float
 from catvec_jax.errors import CatvecError
 from catvec_jax.files.word_vectors import WordVectors
 from catvec_jax.inference import evaluation, prediction, similarity
+from catvec_jax.inference.info import Info, describe
 from catvec_jax.inference.trained import Summary, Trained
 from catvec_jax.settings import Custom, Outside
-from catvec_jax.storage import folder
+from catvec_jax.storage import folder, shrinking
 from catvec_jax.text.categories import Label
 from catvec_jax.training import joining
 from catvec_jax.training.control import Control
@@ -105,6 +106,10 @@ class Model(Trained):
             for records in self.read(data, named=True, **reading)
             for own in similarity.neighbours(self, records, top)
         ]
+
+    def item_texts(self, data: Any, **reading: Any) -> dict[str, str]:
+        """The text of each training item that is among these rows, by its id. A model has none."""
+        return similarity.item_texts(self, self.read(data, named=True, **reading))
 
     def vectors(self, kind: str) -> WordVectors:
         """The vectors of the `words`, `entities` or `categories`."""
@@ -203,6 +208,14 @@ class Model(Trained):
             raise CatvecError("This model has no encoder to carry. Train it with --pretrained.")
         carrier = replace(pretrained, encoder=pretrained.encoder.carrying())
         return replace(self, members=[*self.first_members, carrier])
+
+    def info(self) -> Info:
+        """What the model is, and how well it did on the rows that training held out."""
+        return describe(self)
+
+    def shrink(self) -> Model:
+        """A model that saves in a tenth of the space, and can only predict and be evaluated."""
+        return Model(**shrinking.shrunk(self).fields())
 
     def save(self, path: Path | str) -> None:
         """Write a folder, atomically. It replaces a model, and nothing else."""

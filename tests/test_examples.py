@@ -1,10 +1,17 @@
 """The example scripts run, and print what they set out to show."""
 
+import os
 import re
 import runpy
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from planted_data import planted
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -67,3 +74,24 @@ def test_sweep(run):
     assert len(found) == 6 and losses[4] != losses[5]
     assert max(losses[4:]) < min(losses[2:4]) <= max(losses[2:4]) < min(losses[:2])
     assert min(accuracies[4:]) >= 0.75
+
+
+def test_spark(model, tmp_path):
+    pytest.importorskip("pyspark", reason="pyspark is not installed")
+    if not shutil.which("java"):
+        pytest.skip("java is not on PATH")
+    texts, labels = planted(300, seed=1)
+    (tmp_path / "in").mkdir()
+    rows = pa.table({"n": range(301), "text": [*texts, None]})
+    for part in range(4):
+        pq.write_table(rows.slice(100 * part, 100), tmp_path / "in" / f"{part}.parquet")
+    model.shrink().save(tmp_path / "small")
+    local = {
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "PYSPARK_PYTHON": sys.executable,
+        "PYSPARK_SUBMIT_ARGS": "--master local[2] --conf spark.ui.enabled=false pyspark-shell",
+    }
+    command = sys.executable, EXAMPLES / "predict_on_spark.py", "small", "in", "out"
+    subprocess.run(command, cwd=tmp_path, env=os.environ | local, check=True, timeout=300)
+    filed = pq.read_table(tmp_path / "out").sort_by("n")
+    assert filed["predicted"].to_pylist() == [*labels, None]

@@ -50,6 +50,7 @@ def pick(
     require_whole(rows=rows)
     if rows > MOST:
         raise CatvecError(f"rows is {rows:,}, and the limit is {MOST:,}. Pick in several rounds.")
+    model.require_whole("pick")
     blocks = list(model.read(data, filed=True, **reading))
     if not blocks:
         return []

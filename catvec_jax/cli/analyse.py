@@ -125,13 +125,15 @@ def usage(
         bool, option("Retrain all of each copy, as the thesis does.", None, "--full-copies")
     ] = False,
     json: o.Json = False,
+    verbose: o.Verbose = False,
+    quiet: o.Quiet = False,
     **given: Any,
 ) -> None:
     """Find words whose meaning depends on the category, and how alike categories write."""
     if output:
         _refuse_standard_output(output)
         check_destination(output, [*data, edges] if edges else data)
-    with watching() as control:
+    with watching(verbose, quiet) as control:
         found = analysis.word_usage(
             data,
             only=only or None, max_categories=max_categories, size=size, min_count=min_count,
@@ -161,7 +163,7 @@ def report(
     title: Annotated[str | None, option("By default, the model's name.")] = None,
     **given: Any,
 ) -> None:
-    """Write one page about a model: a map of its categories, its loss and its errors."""
+    """Write one page about a model: what it can file unattended, its errors and what to do."""
     check_destination(output, data or [])
     loaded = catvec_jax.load(model)
     rows = loaded.read(data, labelled=True, **given) if data else None

@@ -1,7 +1,7 @@
-"""The commands that judge a model or its data: `evaluate` and `audit`."""
+"""The commands that judge a model or its data: `info`, `evaluate` and `audit`."""
 
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +11,7 @@ from catvec_jax.cli.cluster import use_every_core
 from catvec_jax.cli.options import option
 from catvec_jax.cli.terminal import print_json, print_table, watching
 from catvec_jax.files.columns import Columns, split_options
+from catvec_jax.files.printable import printable
 
 if TYPE_CHECKING:
     from catvec_jax.analysis.audit import Finding
@@ -18,6 +19,26 @@ if TYPE_CHECKING:
     from catvec_jax.files.table import Table
 
 Show = Annotated[int, option("Rows to show of each table. --json has them all.", min=1)]
+
+
+def info(model: o.ModelPath, json: o.Json = False) -> None:
+    """Say what a model is, what it reads and how well it did on held-out rows."""
+    from catvec_jax.storage.folder import size_of
+
+    facts = catvec_jax.load(model).info()._asdict() | {"bytes": size_of(model)}
+    if json:
+        return print_json(facts)
+    for name, value in facts.items():
+        if value is not None and value != []:
+            print(printable(f"{name.replace('_', ' '):<18} {_fact(value)}"))
+
+
+def _fact(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int | float):
+        return f"{value:,}" if isinstance(value, int) else f"{value:.1%}"
+    return ", ".join(value) if isinstance(value, list) else value
 
 
 @o.takes("text", "category", "category_separator", "lang", *o.FILE)
@@ -45,17 +66,11 @@ def evaluate(
     differences = scores.compare(other) if other else []
     if json:
         more = {"against": {"accuracy": other.accuracy, "categories": differences}} if other else {}
-        print_json(asdict(scores) | more)
+        print_json(scores.as_dict() | more)
         return
     _print_scores(scores, first.several, show)
     if other:
-        ends = (
-            differences
-            if len(differences) <= 2 * show
-            else differences[:show] + differences[-show:]
-        )
-        title = f"Against {against}, whose accuracy is {other.accuracy:.3f}"
-        print_table(title, ("category", "rows", "this model", "the other", "difference"), ends)
+        _print_comparison(scores, other, str(against), show)
 
 
 @o.takes(*o.COLUMNS, *o.FILE, "correspondence", "pretrained", "tree", "tokenizer", "seed")
@@ -64,6 +79,8 @@ def audit(
     output: Annotated[Path, option("Every row, the most suspect first.", None, "--output", "-o")],
     show: Show = 10,
     json: o.Json = False,
+    verbose: o.Verbose = False,
+    quiet: o.Quiet = False,
     **given: Any,
 ) -> None:
     """Find rows that are probably filed wrongly, and categories that cannot be told apart."""
@@ -74,7 +91,7 @@ def audit(
     check_output(output, data)
     reading, _ = split_options(given)
     blocks = list(read_records(data, need_category=True, **reading))
-    with watching() as control:
+    with watching(verbose, quiet) as control:
         found = catvec_jax.audit(blocks, control=control, **given)
     rows = write_tables(_audited(blocks, found.findings, Columns().named(given)), output)
     suspects = sum(finding.suspicion >= 0.99 for finding in found.findings)
@@ -87,6 +104,7 @@ def audit(
                 "overlaps": found.overlaps,
             }
         )
+    if json or quiet:
         return
     print(f"Wrote {rows:,} rows. The first {suspects:,} have a suspicion of 0.99 or more.")
     if found.overlaps:
@@ -142,3 +160,24 @@ def _print_scores(scores: "catvec_jax.Evaluation", several: bool, show: int) -> 
     print_table("Categories with the most errors", worst[0]._fields, worst[:show])
     if scores.confusions:
         print_table("Most confused", scores.confusions[0]._fields, scores.confusions[:show])
+
+
+def _print_comparison(
+    scores: "catvec_jax.Evaluation", other: "catvec_jax.Evaluation", name: str, show: int
+) -> None:
+    """A difference of one row is chance. The whole is judged by McNemar's test."""
+    print(printable(f"\nAgainst {name}, whose accuracy is {other.accuracy:.3f}."))
+    if scores.rows == other.rows:
+        pairs = Counter(zip(scores.right, other.right, strict=True))
+        won, lost = pairs[True, False], pairs[False, True]
+        verdict = (
+            "more than chance" if abs(won - lost) - 1 > 2 * (won + lost) ** 0.5 else "within chance"
+        )
+        print(f"Only this model gets {won:,} rows right, and only the other {lost:,}: {verdict}.")
+    rows = [(*one[:4], round(one.rows * one.difference)) for one in scores.compare(other)]
+    rows = sorted((row for row in rows if abs(row[4]) > 1), key=lambda row: -abs(row[4]))
+    if rows:
+        header = ("category", "rows", "this model", "the other", "rows gained")
+        print_table("The categories that differ by the most rows", header, rows[:show])
+    else:
+        print("No category differs by more than one row.")

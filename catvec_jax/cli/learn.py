@@ -1,4 +1,4 @@
-"""The commands that write a model: `train`, `update` and `join`."""
+"""The commands that write a model: `train`, `update`, `join` and `shrink`."""
 
 import os
 import time
@@ -14,7 +14,7 @@ import catvec_jax
 from catvec_jax.cli import options as o
 from catvec_jax.cli.cluster import connect, use_every_core
 from catvec_jax.cli.options import option
-from catvec_jax.cli.summary import print_summary
+from catvec_jax.cli.summary import print_outlook, print_summary, skipped_lines
 from catvec_jax.cli.terminal import note, print_json, watching
 from catvec_jax.errors import CatvecError
 from catvec_jax.files.locks import locked
@@ -50,6 +50,8 @@ def train(
     processes: Annotated[int | None, option("How many processes train together.", RUN)] = None,
     process_id: Annotated[int | None, option("Which of them this is, from 0.", RUN)] = None,
     json: o.Json = False,
+    verbose: o.Verbose = False,
+    quiet: o.Quiet = False,
     **given: Any,
 ) -> None:
     """Learn from labelled texts, a tree of categories or both, and save the model."""
@@ -66,9 +68,8 @@ def train(
         model = catvec_jax.train(data or None, control=control, **given)
         return model.carrying_encoder() if carry_encoder else model
 
-    _learn(
-        run, output, json, saves, resume=resume, checkpoint_seconds=checkpoint_every, shard=shard
-    )
+    settings = {"resume": resume, "checkpoint_seconds": checkpoint_every, "shard": shard}
+    _learn(run, output, json, verbose, quiet, saves, **settings)
 
 
 @o.takes("text", "category", "id", "entity", "lang", "weight", "category_separator", *o.FILE)
@@ -96,6 +97,8 @@ def update(
     resume: Resume = False,
     checkpoint_every: Every = 300,
     json: o.Json = False,
+    verbose: o.Verbose = False,
+    quiet: o.Quiet = False,
     **given: Any,
 ) -> None:
     """Teach a model new rows, change its categories, or take rows out."""
@@ -119,7 +122,8 @@ def update(
     use_every_core()
     if output:
         check_folder(output)
-    _learn(run, output or model, json, resume=resume, checkpoint_seconds=checkpoint_every)
+    settings: dict[str, Any] = {"resume": resume, "checkpoint_seconds": checkpoint_every}
+    _learn(run, output or model, json, verbose, quiet, **settings)
 
 
 def join(
@@ -143,10 +147,27 @@ def join(
         note("Its confidences are not calibrated. For that, add --calibrate DATA.")
 
 
+def shrink(model: o.ModelPath, output: Output) -> None:
+    """Write a model of a tenth the size, which can only predict and be evaluated."""
+    from catvec_jax.storage.folder import check_folder, size_of
+
+    if output.resolve() == model.resolve():
+        raise CatvecError(
+            f"A shrunk model cannot be updated, so it must not replace {model}. Give another -o."
+        )
+    check_folder(output)
+    with _sole_writer(output):
+        catvec_jax.load(model).shrink().save(output)
+    before, after = size_of(model), size_of(output)
+    note(f"Saved {output}: {after / 1e6:,.1f} MB, {after / before:.1%} of {before / 1e6:,.1f} MB.")
+
+
 def _learn(
     run: Callable[[Control], "catvec_jax.Model"],
     output: Path,
     json: bool,
+    verbose: bool,
+    quiet: bool,
     saves: bool = True,
     **settings: Any,
 ) -> None:
@@ -155,7 +176,7 @@ def _learn(
     with _sole_writer(output) if saves else nullcontext():
         began = time.perf_counter()
         try:
-            with watching(checkpoints=checkpoints, **settings) as control:
+            with watching(verbose, quiet, checkpoints=checkpoints, **settings) as control:
                 model = run(control)
         except KeyboardInterrupt:
             if checkpoints.exists():
@@ -170,8 +191,12 @@ def _learn(
     summary = replace(model.summary, seconds=time.perf_counter() - began)
     if json:
         print_json(summary)
+    elif quiet:
+        for line in skipped_lines(summary):
+            note(line)
     else:
         print_summary(summary)
+        print_outlook(model.info(), output)
 
 
 def _sole_writer(output: Path) -> AbstractContextManager[None]:

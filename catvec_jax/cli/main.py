@@ -5,14 +5,16 @@ import logging
 import os
 import re
 import sys
+from typing import Annotated
 
 import typer
 
-from catvec_jax.cli import analyse, judge, learn, organise, use
+from catvec_jax.cli import analyse, judge, learn, organise, serving, use
 from catvec_jax.cli.compilation import keep_compiled_code
 from catvec_jax.cli.signals import stopping_tidily
 from catvec_jax.cli.terminal import note, write_any_character
 from catvec_jax.errors import CatvecError
+from catvec_jax.version import __version__
 
 _JAX_OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|Out of memory")
 
@@ -28,12 +30,31 @@ GROUPS = {
     "Make and change a model": (learn.train, learn.update, learn.join),
     "File items, and find like ones": (use.predict, use.similar, use.embed, use.export),
     "Keep a catalogue in order": (judge.audit, organise.duplicates, organise.pick, organise.match),
-    "Judge a model": (judge.evaluate, analyse.report),
+    "Judge a model": (judge.info, judge.evaluate, analyse.report),
+    "Ship a model": (learn.shrink, serving.serve),
     "Analyse texts": (analyse.keywords, analyse.communities, analyse.usage),
 }
 for group, commands in GROUPS.items():
     for command in commands:
         app.command(rich_help_panel=group)(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"catvec {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the release.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command(

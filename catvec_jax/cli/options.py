@@ -74,6 +74,11 @@ TableOutput = Annotated[
     Path, option("The table to write. Its ending sets the format.", None, "--output", "-o")
 ]
 Json = Annotated[bool, option("Print one JSON object.", None, "--json")]
+Verbose = Annotated[bool, option("Show every epoch's loss.", None, "--verbose", "-v")]
+Quiet = Annotated[bool, option("Show only warnings and errors.", None, "--quiet", "-q")]
+ItemsFile = Annotated[
+    Path | None, option("The training rows, to show each neighbour's text.", metavar="DATA")
+]
 Threshold = Annotated[
     float | None, option("Name every category with at least this chance, and no other.")
 ]

@@ -1,10 +1,12 @@
 """What `train` and `update` say when they are done."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from catvec_jax.files.printable import printable
 
 if TYPE_CHECKING:
+    from catvec_jax.inference.info import Info
     from catvec_jax.inference.trained import Summary
 
 LISTED = 20
@@ -20,8 +22,8 @@ def print_summary(summary: "Summary", dry: bool = False) -> None:
         )
     else:
         _print_work(summary)
-    for reason, count in summary.reasons.items():
-        print(f"{'It would skip' if dry else 'Skipped'} {count:,} rows: {reason}.")
+    for line in skipped_lines(summary, "It would skip" if dry else "Skipped"):
+        print(line)
     # Those that look like an older category come first, since they may be misspellings.
     new = sorted(summary.new_categories, key=lambda pair: pair[1] is None)
     _print_list(
@@ -31,6 +33,16 @@ def print_summary(summary: "Summary", dry: bool = False) -> None:
     _print_list("Renamed", [f"{old} to {name}" for old, name in summary.renamed])
     _print_list("Merged", [f"{old} into {name}" for old, name in summary.merged])
     _print_list("Removed categories", list(map(str, summary.removed)))
+
+
+def skipped_lines(summary: "Summary", verb: str = "Skipped") -> list[str]:
+    return [f"{verb} {count:,} rows: {reason}." for reason, count in summary.reasons.items()]
+
+
+def print_outlook(info: "Info", path: Path) -> None:
+    if info.unattended is not None:
+        print(f"With --precision 0.95, {info.unattended:.0%} of such rows are filed unattended.")
+    print(printable(f"Saved to {path}."))
 
 
 def _print_work(summary: "Summary") -> None:

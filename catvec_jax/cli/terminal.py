@@ -3,13 +3,18 @@
 import io
 import json
 import sys
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, is_dataclass
 from typing import Any
 
+from catvec_jax.errors import CatvecError
 from catvec_jax.files.printable import printable
 from catvec_jax.training.control import Control, Epoch
+
+SILENT_SECONDS = 60
+"""After so long, a log gets a line to show that the run is alive."""
 
 
 def write_any_character() -> None:
@@ -52,10 +57,20 @@ def print_table(title: str | None, header: Sequence[str], rows: Iterable[Sequenc
 
 
 @contextmanager
-def watching(**settings: Any) -> Iterator[Control]:
-    """A `Control` that shows each epoch's loss, with progress bars only on a terminal."""
-    if not sys.stderr.isatty():
-        yield Control(on_epoch=lambda epoch: note(_describe(epoch)), **settings)
+def watching(verbose: bool = False, quiet: bool = False, **settings: Any) -> Iterator[Control]:
+    """A `Control` that shows progress: bars on a terminal, and else a line now and then."""
+    if verbose and quiet:
+        raise CatvecError("--verbose and --quiet contradict each other. Give one of them.")
+    if quiet or not sys.stderr.isatty():
+        last = time.monotonic()
+
+        def log(epoch: Epoch) -> None:
+            nonlocal last
+            if verbose or (not quiet and time.monotonic() - last > SILENT_SECONDS):
+                last = time.monotonic()
+                note(_describe(epoch))
+
+        yield Control(on_epoch=log, **settings)
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -78,8 +93,9 @@ def watching(**settings: Any) -> Iterator[Control]:
             )
 
         def show(epoch: Epoch) -> None:
-            with suppress(OSError):
-                bars.console.print(_describe(epoch), markup=False, highlight=False)
+            if verbose:
+                with suppress(OSError):
+                    bars.console.print(_describe(epoch), markup=False, highlight=False)
 
         yield Control(on_epoch=show, on_progress=advance, **settings)
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +18,9 @@ from catvec_jax.files.atomic import check_destination
 if TYPE_CHECKING:
     from catvec_jax.files.table import Table
     from catvec_jax.inference.prediction import Prediction, Question
+
+EXCERPT = 200
+"""Characters that are shown of a neighbour's text."""
 
 
 @o.takes("text", "category", "lang", *o.FILE)
@@ -42,6 +46,7 @@ def predict(
     explain: Annotated[
         bool, option("Add the deciding words and nearest items.", None, "--explain")
     ] = False,
+    items: o.ItemsFile = None,
     pool: Annotated[
         str | None, option("One answer for rows that share this column.", metavar="COL")
     ] = None,
@@ -53,12 +58,15 @@ def predict(
     from catvec_jax.inference.prediction import Question, predict_blocks
 
     _refuse_manifest(output, model)
-    check_output(output, data)
+    check_output(output, [*data, items] if items else data)
+    if items and not explain:
+        raise CatvecError("--items gives the neighbours' texts. Give --explain too.")
     loaded, question = (
         catvec_jax.load(model),
         Question(top, level, precision, explain, threshold, fill),
     )
     blocks = loaded.read(data, filed=fill, **given)
+    texts = _texts(loaded, items)
     counts = {"rows": 0, "answered": 0, "parents": 0}
 
     def tables() -> Iterator["Table"]:
@@ -67,7 +75,7 @@ def predict(
             counts["rows"] += len(predictions)
             counts["answered"] += sum(one.category is not None for one in predictions)
             counts["parents"] += sum(one.fallback for one in predictions)
-            yield records.table.with_columns(_columns(loaded, question, predictions))
+            yield records.table.with_columns(_columns(loaded, question, predictions, texts))
 
     if json and output is None:
         rows = [
@@ -126,6 +134,7 @@ def similar(
     output: Annotated[
         Path | None, option("With --rows: the table to write.", None, "--output", "-o")
     ] = None,
+    items: o.ItemsFile = None,
     json: o.Json = False,
     **given: Any,
 ) -> None:
@@ -137,35 +146,71 @@ def similar(
             raise CatvecError(
                 "--rows finds items for a table's rows. Leave out any other query, and --json."
             )
-        return _similar_rows(model, rows, output, top, given | {"langs": lang})
-    found = catvec_jax.load(model).similar(
+        return _similar_rows(model, rows, items, output, top, given | {"langs": lang})
+    loaded = catvec_jax.load(model)
+    found = loaded.similar(
         text, word=word, entity=entity, category=category, among=among, top=top, lang=lang
     )
+    listed: list[dict[str, Any]] = [{"name": name, "cosine": cosine} for name, cosine in found]
+    if among == "entities" if among else word is None and category is None:
+        _describe_entities(loaded, listed, _texts(loaded, items))
+    elif items:
+        raise CatvecError(
+            "--items gives the texts of items. Leave it out, or add --among entities."
+        )
     if json:
-        print_json({"similar": [{"name": name, "cosine": cosine} for name, cosine in found]})
-    elif found:
-        print_table(None, ("name", "cosine"), ((str(name), cosine) for name, cosine in found))
+        print_json({"similar": listed})
+    elif listed:
+        cells = ([_together(c) if type(c) is list else c for c in one.values()] for one in listed)
+        print_table(None, list(listed[0]), ([str(name), *rest] for name, *rest in cells))
     else:
         note("The model knows nothing to compare that with.")
 
 
-def _similar_rows(
-    model: Path, data: Path, output: Path | None, top: int, given: dict[str, Any]
+def _describe_entities(
+    model: "catvec_jax.Model", listed: list[dict[str, Any]], texts: dict[str, str]
 ) -> None:
+    from catvec_jax.inference.similarity import entity_items
+
+    for one in listed:
+        own = entity_items(model, one["name"])
+        one["categories"] = list(dict.fromkeys(chain.from_iterable(model.filed(own))))
+        if texts:
+            one["text"] = next(filter(None, map(texts.get, model.items.ids[own].tolist())), None)
+
+
+def _similar_rows(
+    model: Path,
+    data: Path,
+    items: Path | None,
+    output: Path | None,
+    top: int,
+    given: dict[str, Any],
+) -> None:
+    """With no `items`, the texts come from the table itself, if it has training rows."""
     from catvec_jax.files.writing import check_output, write_tables
 
     _refuse_manifest(output, model)
-    check_output(output, [data])
+    check_output(output, [data, items or data])
     loaded = catvec_jax.load(model)
+    blocks = list(loaded.read(data, named=True, **given))
+    texts = _texts(loaded, items) if items else _excerpts(loaded.item_texts(blocks))
 
     def tables() -> Iterator["Table"]:
-        for records in loaded.read(data, named=True, **given):
+        for records in blocks:
             assert records.table is not None
             found, columns = loaded.neighbours(records, top=top), dict[str, list[Any]]()
             for rank in range(min(top, len(loaded.items))):
                 near = [own[rank] if own[rank:] else None for own in found]
                 columns[f"similar_{rank + 1}"] = [one and one.id for one in near]
                 columns[f"cosine_{rank + 1}"] = [one and round(one.cosine, 4) for one in near]
+                columns[f"similar_category_{rank + 1}"] = [
+                    one and _together(one.categories) for one in near
+                ]
+                if texts:
+                    columns[f"similar_text_{rank + 1}"] = [
+                        one and texts.get(one.id) for one in near
+                    ]
             yield records.table.with_columns(columns)
 
     write_tables(tables(), output)
@@ -194,13 +239,33 @@ def export(
     note(f"Wrote {len(chosen):,} vectors to {' and '.join(map(str, files))}.")
 
 
+def _texts(model: "catvec_jax.Model", items: Path | None) -> dict[str, str]:
+    texts = model.item_texts(items) if items else {}
+    if items and not texts:
+        raise CatvecError(f"{items} has none of the model's rows. Give the file that it learnt.")
+    return _excerpts(texts)
+
+
+def _excerpts(texts: dict[str, str]) -> dict[str, str]:
+    """One line each, which shows where it is cut."""
+    lines = ((id, " ".join(text.split())) for id, text in texts.items())
+    return {id: line[:EXCERPT] + "…" * (len(line) > EXCERPT) for id, line in lines}
+
+
+def _together(labels: list[Any]) -> str:
+    return "; ".join(map(str, labels)) or "(none)"
+
+
 def _refuse_manifest(output: Path | None, model: Path) -> None:
     if output is not None and output.resolve() == (model / "model.json").resolve():
         raise CatvecError(f"{output} is part of the model. Choose another name for the output.")
 
 
 def _columns(
-    model: "catvec_jax.Model", question: "Question", predictions: list["Prediction"]
+    model: "catvec_jax.Model",
+    question: "Question",
+    predictions: list["Prediction"],
+    texts: dict[str, str],
 ) -> dict[str, list[Any]]:
     columns: dict[str, list[Any]] = {
         "predicted": [model.columns.cell(one.category) for one in predictions],
@@ -233,4 +298,12 @@ def _columns(
     if question.explain:
         columns["words"] = [one.words for one in predictions]
         columns["neighbours"] = [one.neighbours for one in predictions]
+        columns["neighbour_categories"] = [
+            list(map(_together, one.neighbour_categories or ())) for one in predictions
+        ]
+    if texts:
+        columns["neighbour_texts"] = [
+            [texts.get(id, "(not in the file)") for id in one.neighbours or ()]
+            for one in predictions
+        ]
     return columns

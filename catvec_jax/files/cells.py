@@ -148,6 +148,8 @@ def categories(cells: list[Any], separator: str | None, place: Place) -> list[tu
 
 def _with_lists(cells: list[Any]) -> list[Any]:
     """`cells` with lists as lists, even if all are plain strings, as after `pandas.read_csv`."""
+    if lists.ListText in set(map(type, cells)):  # from a file, which says which cells are lists
+        return lists.expand(cells)
     found = []
     for cell in map(_plain, cells):
         items = lists.parse(cell) if isinstance(cell, str) else None

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import IO, Any
 
 from catvec_jax.files import lists
-from catvec_jax.files.table import Table, free_names
+from catvec_jax.files.table import Table, added_names
 from catvec_jax.files.temporary import naming_full_folder
 
 
@@ -31,7 +31,7 @@ class Spool:
                 scratch.flush()
             self._blocks += 1
             self.rows += len(table)
-        self._added = dict(zip(added, free_names((n for n, _ in added), given), strict=True))
+        self._added = dict(zip(added, added_names([n for n, _ in added], given), strict=True))
         self.names = [*given, *self._added.values()]
         self.arrow_types = {n: k.pop() for n, k in kinds.items() if len(k) == 1 and None not in k}
         """The type of each column that came from Parquet and has one type throughout."""

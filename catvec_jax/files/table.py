@@ -28,6 +28,21 @@ def free_names(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
     return chosen
 
 
+def added_names(names: Sequence[str], taken: Iterable[str]) -> list[str]:
+    """`names`, with `new_` before any that is taken. A number after it would read as a rank.
+
+    If the first is taken, the file has been through this command before, and they all get it.
+    """
+    used, chosen = set(map(fold, taken)), list(names)
+    while chosen and fold(chosen[0]) in used:
+        chosen = [f"new_{name}" for name in chosen]
+    for place, name in enumerate(chosen):
+        while fold(name) in used:
+            name = chosen[place] = f"new_{name}"
+        used.add(fold(name))
+    return chosen
+
+
 @dataclass(frozen=True, repr=False)
 class Table:
     """Rows with their header spellings and cell values as given, and where each came from."""
@@ -120,9 +135,11 @@ class Table:
         )
 
     def with_columns(self, new: dict[str, list[Any]]) -> "Table":
-        """This table and more columns. A name that is taken gets `_2`, `_3`... after it."""
+        """This table and more columns. For a name that is taken, see `added_names`."""
         columns, added = dict(self.columns), dict(self.added)
-        for free, (name, cells) in zip(free_names(new, self.columns), new.items(), strict=True):
+        for free, (name, cells) in zip(
+            added_names(list(new), self.columns), new.items(), strict=True
+        ):
             if self.columns and len(cells) != len(self):
                 raise ValueError(f"Column {name!r} has {len(cells)} cells for {len(self)} rows.")
             columns[free], added[free] = list(cells), name

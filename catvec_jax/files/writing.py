@@ -42,7 +42,7 @@ def write_tables(tables: Iterable[Table], path: Path | None) -> int:
 
             write_parquet(spool, temporary)
         elif format == "xlsx":
-            from catvec_jax.files.formats.workbook import write_workbook
+            from catvec_jax.files.formats.sheet_writing import write_workbook
 
             write_workbook(spool, temporary)
         else:

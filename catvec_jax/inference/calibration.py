@@ -111,6 +111,7 @@ class Calibration:
     _thresholds: dict[tuple[float, int | None], list[float]] = field(
         default_factory=dict, init=False, metadata={"saved": False}
     )
+    _warned: set[float] = field(default_factory=set, init=False, metadata={"saved": False})
 
     @classmethod
     def fit(cls, held_out: HeldOut, several: bool) -> Calibration:
@@ -183,20 +184,23 @@ class Calibration:
             )
         if not 0 < precision < 1:
             raise CatvecError(f"The precision is {precision!r}. Give a fraction, such as 0.95.")
-        if (precision, level) not in self._thresholds:
-            found = self._thresholds[precision, level] = self._fit_thresholds(
-                categories, precision, level
+        if not self.supports(categories, precision, level) and precision not in self._warned:
+            self._warned.add(precision)
+            cause = self.unsupported or (
+                f"its {len(self.held_out or ()):,} held-out rows are too few or too often wrong"
             )
-            if min(found) == np.inf:
-                cause = self.unsupported or (
-                    f"its {len(self.held_out or ()):,} held-out rows are too few or too often wrong"
-                )
-                log.warning(
-                    "No row is answered: this model cannot support a precision of %g, since %s. "
-                    "Train on more rows of each category, or ask for less.",
-                    *(precision, cause),
-                )
+            log.warning(
+                "No row is answered: this model cannot support a precision of %g, since %s. "
+                "Train on more rows of each category, or ask for less.",
+                *(precision, cause),
+            )
         return self._thresholds[precision, level]
+
+    def supports(self, categories: Categories, precision: float, level: int | None = None) -> bool:
+        """Whether any row would be answered at this precision."""
+        if (precision, level) not in self._thresholds:
+            self._thresholds[precision, level] = self._fit_thresholds(categories, precision, level)
+        return min(self._thresholds[precision, level]) < np.inf
 
     def later_threshold(self, categories: Categories, precision: float, level: int | None) -> float:
         """The least chance at which to name a second category or a later one, at a precision."""

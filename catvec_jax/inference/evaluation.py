@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -16,7 +16,7 @@ from catvec_jax.files.cells import Label
 from catvec_jax.files.records import Records
 from catvec_jax.inference.calibration import matches
 from catvec_jax.inference.levels import at_level
-from catvec_jax.inference.prediction import Answers, Question, answer
+from catvec_jax.inference.prediction import Answers, Question, answer, decide
 from catvec_jax.inference.trained import Trained
 from catvec_jax.text.categories import Categories
 from catvec_jax.text.tokenizer import Numbering
@@ -95,6 +95,8 @@ class Evaluation:
     at_precision: AtPrecision | None
     categories: list[CategoryScore]
     confusions: list[Confusion]
+    right: list[bool]
+    """For each row that has a category, whether its first answer is right."""
 
     def __repr__(self) -> str:
         shown = ("accuracy", "top5", "macro_f1", "ece")
@@ -107,6 +109,10 @@ class Evaluation:
         pairs = ((own, theirs.get(str(own.category), 0.0)) for own in self.categories if own.rows)
         rows = [Difference(*own[:3], second, own.accuracy - second) for own, second in pairs]
         return sorted(rows, key=lambda row: (-row.difference, -row.rows))
+
+    def as_dict(self) -> dict[str, Any]:
+        """The figures, without an entry for each row."""
+        return {name: value for name, value in vars(self).items() if name != "right"}
 
 
 def evaluate(
@@ -132,6 +138,29 @@ def evaluate(
     tree, truth = model.categories.grown(labels), Ragged.concatenate(truths)
     truth = Ragged(tree.ids(labels)[truth.values], truth.offsets)
     answers = Answers(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+    return _scores(model, answers, truth, tree, precision, threshold, skipped)
+
+
+def evaluate_held_out(model: Trained, precision: float) -> Evaluation | None:
+    """The scores of the rows that training held out, if it did."""
+    calibration, tree = model.calibration, model.categories
+    if (held_out := calibration.held_out) is None:
+        return None
+    asked = precision if calibration.supports(tree, precision) else None
+    chances = calibration.probabilities(held_out.ranking, model.items.candidates)
+    answers = decide(model, held_out.ranking.ids, chances, Question(precision=asked))
+    return _scores(model, answers, held_out.truth, tree, asked, None, 0)
+
+
+def _scores(
+    model: Trained,
+    answers: Answers,
+    truth: Ragged,
+    tree: Categories,
+    precision: float | None,
+    threshold: float | None,
+    skipped: int,
+) -> Evaluation:
     ids, chances = answers.ids, answers.chances
     hits = matches(ids, truth) & (chances > 0)
     named = chances >= (threshold or (model.calibration.threshold if model.several else np.inf))
@@ -160,8 +189,9 @@ def evaluate(
         at_precision=kept,
         categories=scores,
         confusions=[
-            Confusion(tree.labels[a], tree.labels[b], n) for (a, b), n in pairs.most_common(100)
+            Confusion(tree.labels[a], tree.labels[b], n) for (a, b), n in pairs.most_common()
         ],
+        right=hits[:, 0].tolist(),
     )
 
 

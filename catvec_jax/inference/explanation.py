@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from catvec_jax.core.ragged import Ragged, leaders
+from catvec_jax.files.cells import Label
 from catvec_jax.inference import ranking
 from catvec_jax.inference.trained import Trained
 from catvec_jax.members.classifier import Classifier
@@ -30,8 +31,9 @@ Scores = Callable[[Any, np.ndarray, np.ndarray], Float[np.ndarray, " pairs"]]
 
 def explain(
     model: Trained, texts: Texts, categories: Int[np.ndarray, "texts n"]
-) -> Iterator[tuple[list[str], list[str]]]:
-    """For each text, given its leading categories or -1: its deciding words and neighbours' ids.
+) -> Iterator[tuple[list[str], list[str], list[list[Label]]]]:
+    """For each text, given its leading categories or -1: its deciding words, and its neighbours'
+    ids and categories.
 
     A word's weight is how far the category's score falls when the word is left out. Only the
     words that score highest by themselves are tried.
@@ -47,8 +49,12 @@ def explain(
 
     each = in_threads if ranking.suits_threads(model.members) else map
     words = chain.from_iterable(each(deciding, range(0, len(texts), _TEXTS)))
-    for own, near, best in zip(words, found, categories[:, 0].tolist(), strict=True):
-        yield (own, model.items.ids[near[near >= 0]].tolist()) if best >= 0 else ([], [])
+    near = Ragged.from_lengths(found.ravel(), np.full(len(found), found.shape[1]))
+    near = near.keep(near.values >= 0)
+    names, filed = Ragged(model.items.ids[near.values], near.offsets), model.filed(near.values)
+    for own, ids, best in zip(words, names, categories[:, 0].tolist(), strict=True):
+        theirs = list(islice(filed, len(ids)))
+        yield (own, ids, theirs) if best >= 0 else ([], [], [])
 
 
 def _neighbours(

@@ -51,6 +51,8 @@ class Prediction(NamedTuple):
     """With `fill`: whether `category` is the row's own. Its confidence is then 1."""
     disputed: Label | None = None
     """With `fill`: the category that the model is confident of, where that is not the row's."""
+    neighbour_categories: list[list[Label]] | None = None
+    """With `explain`: those of each of the `neighbours`."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,17 @@ class Answers(NamedTuple):
 
 
 def answer(model: Trained, texts: Texts, question: Question) -> Answers:
-    (ids, chances), calibration = model.chances(texts, _width(model, question)), model.calibration
+    return decide(model, *model.chances(texts, _width(model, question)), question)
+
+
+def decide(
+    model: Trained,
+    ids: Int[np.ndarray, "texts n"],
+    chances: Float[np.ndarray, "texts n"],
+    question: Question,
+) -> Answers:
+    """The answers, given each text's leading categories and their chances."""
+    calibration = model.calibration
     ids, chances = at_level(ids, chances, model.categories, question.level)
     known = chances[:, 0] > 0
     steps, confidence = np.where(known, 0, -1), chances[:, 0]
@@ -115,6 +127,8 @@ def predict_blocks(
     model: Trained, blocks: Iterable[Records], question: Question, pool: str | Iterable[Any] | None
 ) -> Iterator[tuple[Records, list[Prediction]]]:
     """Each block with its predictions. Only pooling holds more than one block at a time."""
+    if question.explain:
+        model.require_whole("explain")
     for records, answers in _answered(model, blocks, question, pool):
         if question.fill:
             given = model.reader.labels(records, model.categories)
@@ -176,20 +190,22 @@ def predict_texts(model: Trained, texts: Texts, question: Question) -> list[Pred
         else tree.labels[index]
         for index in np.unique(ids[:, :width]).tolist()
     }
-    reasons: Iterable[tuple[Any, Any]] = repeat((None, None))
+    reasons: Iterable[tuple[Any, Any, Any]] = repeat((None, None, None))
     if question.explain:
         reasons = explain(model, texts, np.where(chances > 0, ids, -1))
     predictions = []
     columns = (
         column.tolist() for column in (ids[:, :width], chances[:, :width], named, steps, confidence)
     )
-    for row, odds, count, step, sure, why in zip(*columns, reasons, strict=False):
+    for row, odds, count, step, sure, (words, near, filed) in zip(*columns, reasons, strict=False):
         labels = [names[index] for index in row]
         top = [pair for pair in zip(labels[: question.top], odds, strict=False) if pair[1] > 0]
         if step > 0:
             labels, count = [tree.ancestor(labels[0], len(tree.path(labels[0])) - step)], 1
         first = labels[0] if count else None
-        predictions.append(Prediction(first, sure, top, labels[:count], step > 0, *why))
+        predictions.append(
+            Prediction(first, sure, top, labels[:count], step > 0, words, near, False, None, filed)
+        )
     return predictions
 
 

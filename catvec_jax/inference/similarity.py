@@ -1,12 +1,13 @@
 """The vectors of a model's words, entities and categories, and what is nearest to what."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import repeat
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.errors import CatvecError, not_one_of, require_whole
@@ -35,7 +36,7 @@ class Neighbour(NamedTuple):
 def named_vectors(model: Trained, kind: str) -> WordVectors:
     """The trained rows of words and categories, or entities' vectors in the space of `embed`."""
     _check(kind)
-    model.require_vectors()
+    model.require_vectors("export")
     return {"words": _words, "entities": _entities, "categories": _categories}[kind](model)
 
 
@@ -46,7 +47,7 @@ def similar(
     among = among or ("entities" if kind == "text" else kind)
     require_whole(top=top)
     _check(among)
-    model.require_vectors()
+    model.require_vectors("similar")
     # Trained rows compare with their own kind, and under DBOW words with categories. Any other
     # pair meets in the space of `embed`.
     native = kind == among or ({kind, among} == {"words", "categories"} and _shared(model))
@@ -72,21 +73,44 @@ def similar(
 def neighbours(model: Trained, records: Records, top: int) -> list[list[Neighbour]]:
     """See `Model.neighbours`."""
     require_whole(top=top)
+    model.require_whole("similar")
     _require_items(model)
-    items, labels = model.items, model.categories.labels
+    items = model.items
     queries = next(model.embed_blocks([records]))
     cosines, found = ranking.nearest_items(model.members, queries, np.arange(len(items)), top + 1)
-    names, filed = items.ids[found].tolist(), iter(items.categories.take(found.ravel()))
+    names, filed = items.ids[found].tolist(), model.filed(found.ravel())
     rows = []
     for own, known, ids, near in zip(
         records.ids or repeat(""), map(np.any, queries), names, cosines.tolist(), strict=False
     ):
         row = [
-            Neighbour(name, min(cosine, 1), [labels[i] for i in next(filed)])
+            Neighbour(name, min(cosine, 1), next(filed))
             for name, cosine in zip(ids, near, strict=True)
         ]
         rows.append([one for one in row if one.id != own and known][:top])
     return rows
+
+
+def entity_items(model: Trained, name: str) -> Int[np.ndarray, " items"]:
+    """The items of something that `similar` lists among the entities."""
+    items = model.items
+    return np.flatnonzero((items.entities == name) | ((items.entities == "") & (items.ids == name)))
+
+
+def item_texts(model: Trained, blocks: Iterable[Records]) -> dict[str, str]:
+    """See `Model.item_texts`."""
+    model.require_whole("similar")
+    items, by_id, by_hash = model.items, dict[str, str](), dict[int, str]()
+    for records in blocks:
+        texts = [text if isinstance(text, str) else " ".join(text) for text in records.texts]
+        by_id |= zip(records.ids or (), texts, strict=False)
+        if items.generated.any():
+            hashes = replace(model.reader, encoders={}).texts(records).tokens.hashes
+            by_hash |= zip(hashes.tolist(), texts, strict=True)
+    # Every file counts its generated ids from #1, so only the text tells such an item.
+    keys = zip(items.ids.tolist(), items.generated.tolist(), items.hashes.tolist(), strict=True)
+    found = ((id, by_hash.get(hashed) if ours else by_id.get(id)) for id, ours, hashed in keys)
+    return {id: text for id, text in found if text}
 
 
 def _require_items(model: Trained) -> None:

@@ -24,6 +24,7 @@ from catvec_jax.members.pretrained.member import Pretrained
 from catvec_jax.members.protocol import Member
 from catvec_jax.text.categories import Categories, Label
 from catvec_jax.text.reader import Reader, Texts
+from catvec_jax.version import __version__
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,10 @@ class Trained:
     """Each member's loss in each epoch."""
     summary: Summary = field(default_factory=Summary)
     rows_read: int = 0
+    release: str = __version__
+    """That of catvec-jax which last trained, updated, joined or shrank it."""
+    shrunk: bool = False
+    """Whether it has only what prediction needs."""
     optimizer: Any = field(default=None, metadata={"saved": False})
     """The user's own optax transformation, if it was trained with one."""
     origin: Any = field(default=None, metadata={"saved": False})
@@ -163,10 +168,23 @@ class Trained:
         )
 
     def embed_blocks(self, blocks: Iterable[Records]) -> Iterator[Float[np.ndarray, "_texts dim"]]:
-        self.require_vectors()
+        self.require_vectors("embed")
         return (ranking.embed(self.members, self.reader.texts(records)) for records in blocks)
 
-    def require_vectors(self) -> None:
+    def filed(self, items: Int[np.ndarray, " items"]) -> Iterator[list[Label]]:
+        """The categories of each of these items."""
+        labels = self.categories.labels
+        return ([labels[i] for i in own] for own in self.items.categories.take(items))
+
+    def require_whole(self, task: str) -> None:
+        if self.shrunk:
+            raise CatvecError(
+                f"This model was shrunk, so `{task}` is not possible: it can only predict and be "
+                "evaluated. Use the model that it was made from."
+            )
+
+    def require_vectors(self, task: str) -> None:
+        self.require_whole(task)
         if not self.members:
             raise CatvecError(
                 "This model has only its categories' names, and no vectors. Update it with rows, "

@@ -14,6 +14,7 @@ from scipy import sparse
 from catvec_jax.core.ragged import Ragged
 from catvec_jax.members.arrays import unit, weighted_rows
 from catvec_jax.members.design import OWN, Design
+from catvec_jax.members.mixtures import Mixtures
 from catvec_jax.members.profiles import Profiles
 from catvec_jax.text.features import Features
 from catvec_jax.text.reader import Texts
@@ -44,6 +45,8 @@ class Classifier:
     )
     merged_into: Int[np.ndarray, " merged"] = field(default_factory=lambda: np.zeros(0, np.int32))
     """The codes of categories that were merged into others. No one code could stand for several."""
+    mixtures: Mixtures | None = None
+    """A shrunk model has these in place of `table`."""
 
     @property
     def tables(self) -> dict[str, Float[np.ndarray, "..."]]:
@@ -68,6 +71,8 @@ class Classifier:
         shares = self.features.known_shares(kinds, places, texts.tokens)
         if self.design.model == OWN:
             hidden = self.pool(bags.by_id(len(self.features)))
+        elif self.mixtures:
+            hidden = self.mixtures.pool(bags.matrix, bags.ids, self.every_code)
         else:
             hidden = weighted_rows(bags.matrix, self.table, bags.ids)
         return hidden * (shares > 0)[:, None], shares

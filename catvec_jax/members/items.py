@@ -30,7 +30,7 @@ class Items:
     """Of each text, which tells when one comes again. 0 for the items of format 1."""
 
     def __len__(self) -> int:
-        return len(self.ids)
+        return len(self.categories)
 
     def take(self, rows: Int[np.ndarray, " rows"]) -> Items:
         return Items(

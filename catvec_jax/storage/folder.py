@@ -74,7 +74,7 @@ def save(model: Trained, path: Path) -> None:
     folder, origin = path.resolve(), model.origin or {}
     try:
         with locked(folder / LOCK):
-            old = _stamp(folder)
+            old = stamp_of(folder)
             if old and folder in origin:
                 _check_nothing_is_lost(path, origin[folder], old, new)
             try:
@@ -113,6 +113,12 @@ def load(path: Path, members: Sequence[Custom | Outside] = ()) -> Trained:
             after = manifest.stat()
             if (before.st_ino, before.st_mtime_ns) == (after.st_ino, after.st_mtime_ns):
                 raise
+
+
+def size_of(path: Path) -> int:
+    """The bytes of a saved model."""
+    ours = (file for file in path.iterdir() if file.name == MANIFEST or _is_ours(file.name))
+    return sum(file.stat().st_size for file in ours)
 
 
 def _read(path: Path, members: Sequence[Custom | Outside]) -> Trained:
@@ -177,7 +183,7 @@ def _restrict(folder: Path, origin: dict[Path, Source]) -> list[Access]:
 
 def _remove_leftovers(folder: Path) -> None:
     """Remove unfinished files, and tensors that the manifest does not name."""
-    stamp = _stamp(folder)
+    stamp = stamp_of(folder)
     if stamp is None and (folder / MANIFEST).exists():
         return  # a damaged manifest does not say which tensors are needed
     for file in folder.iterdir():
@@ -186,7 +192,7 @@ def _remove_leftovers(folder: Path) -> None:
                 file.unlink()
 
 
-def _stamp(folder: Path) -> Stamp | None:
+def stamp_of(folder: Path) -> Stamp | None:
     """From the manifest's first line. `None` if there is no manifest, or it is damaged."""
     try:
         with (folder / MANIFEST).open("rb") as file:

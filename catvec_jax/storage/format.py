@@ -17,12 +17,14 @@ from catvec_jax.inference.trained import Summary, Trained
 from catvec_jax.members.classifier import Classifier
 from catvec_jax.members.design import Design
 from catvec_jax.members.items import Directions, Items
+from catvec_jax.members.mixtures import Mixtures
 from catvec_jax.members.pretrained.encoder import Encoder
 from catvec_jax.members.pretrained.member import Pretrained
 from catvec_jax.members.profiles import Profiles
 from catvec_jax.members.vectors import OutsideVectors, VectorModel
 from catvec_jax.settings import Custom, Outside
 from catvec_jax.storage.migration import from_format_1
+from catvec_jax.storage.squeezing import squeeze, unsqueeze
 from catvec_jax.text.categories import Categories
 from catvec_jax.text.features import Features
 from catvec_jax.text.reader import Reader
@@ -43,6 +45,7 @@ _TYPES: dict[str, type] = {
     "Features": Features,
     "HeldOut": HeldOut,
     "Items": Items,
+    "Mixtures": Mixtures,
     "Model": Trained,
     "OutsideVectors": OutsideVectors,
     "Pretrained": Pretrained,
@@ -61,7 +64,10 @@ _TYPES: dict[str, type] = {
 def pack(model: Trained) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The model in JSON's types, and the arrays that it names."""
     arrays: dict[str, np.ndarray] = {}
-    return _pack(model, "", arrays), arrays
+    saved, squeezed = _pack(model, "", arrays), {}
+    for name in arrays if model.shrunk else ():
+        squeezed[name], arrays[name] = squeeze(arrays[name])
+    return saved | ({"squeezed": squeezed} if squeezed else {}), arrays
 
 
 def unpack(
@@ -71,6 +77,8 @@ def unpack(
     members: Sequence[Custom | Outside],
 ) -> Trained:
     """The inverse of `pack`, for any released version."""
+    for name, about in saved.pop("squeezed", {}).items():
+        arrays[name] = unsqueeze(about, arrays[name])
     plain = _plain(saved, arrays)
     if version == 1:
         from_format_1(plain)

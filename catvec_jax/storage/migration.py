@@ -46,6 +46,7 @@ def from_format_1(model: Saved) -> None:
         if member["$type"] != "OutsideVectors":
             member["design"] = {"$type": "Design"} | _design(member)
 
+    model["release"] = "0.1.0"
     model["columns"]["level_separator"] = model["categories"]["separator"]
     counted = model["columns"]["id"] is None
     items["hashes"] = np.zeros(len(named), np.uint32)

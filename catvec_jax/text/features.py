@@ -114,8 +114,8 @@ class Features:
         kinds = []
         for number, part in enumerate(apart(tokens, len(self.columns))):
             if self.columns[number]:
-                salt = np.uint64(number + 1 << 40)
-                kinds += [Counts(_key(k + salt), m) for k, m in count_features(part, multilingual)]
+                own = count_features(part, multilingual)
+                kinds += [Counts(_salted(keys, number), matrix) for keys, matrix in own]
         return kinds
 
     @property
@@ -169,8 +169,9 @@ class Features:
         return known / np.maximum(whole, 1e-9) * tokens.having(tokens.worded)
 
     def word_ids(self, words: Sequence[str]) -> Int[np.ndarray, " words"]:
-        """The id of the feature that each word is, or -1."""
-        at = self._find(_key(hash_words(words)))
+        """The id of the feature that each word is in the column that counts most, or -1."""
+        keys = _key(hash_words(words))
+        at = self._find(_salted(keys, int(np.argmax(self.columns))) if self.columns else keys)
         return np.where(at >= 0, self.ids[at], -1)
 
     def _find(self, keys: UInt64[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
@@ -278,6 +279,10 @@ def _hash_grams(words: Sequence[str], worded: Bool[np.ndarray, " words"]) -> Rag
 
 def _key(hashes: UInt64[np.ndarray, " n"]) -> UInt64[np.ndarray, " n"]:
     return mix(hashes) >> _POSITION_BITS
+
+
+def _salted(keys: UInt64[np.ndarray, " n"], column: int) -> UInt64[np.ndarray, " n"]:
+    return _key(keys + np.uint64(column + 1 << 40))
 
 
 def _distinct(

@@ -37,7 +37,7 @@ class Vocabulary:
     hashes: UInt64[np.ndarray, " words"] = field(default_factory=lambda: np.zeros(0, np.uint64))
 
     def __len__(self) -> int:
-        return len(self.words)
+        return len(self.hashes)
 
     def spelt(self) -> tuple[Int[np.ndarray, " spelt"], list[str]]:
         """The ids and the spellings of the words that may be shown."""

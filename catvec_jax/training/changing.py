@@ -17,6 +17,7 @@ from catvec_jax.training import forgetting, renaming, updating
 from catvec_jax.training.control import Control
 from catvec_jax.training.lookalikes import lookalikes
 from catvec_jax.training.pretrained import refitted
+from catvec_jax.version import __version__
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Update:
 
 def apply(model: Trained, update: Update, control: Control, learn: bool = True) -> Trained:
     """Unless it is to `learn`, only the result's summary is of use."""
+    model.require_whole("update")
+    model = replace(model, release=__version__)
     began, count, said = time.perf_counter(), len(model.categories), dict[str, Any]()
     changes = []
     if update.rename is not None:

@@ -13,12 +13,15 @@ from catvec_jax.inference.calibration import Calibration, HeldOut
 from catvec_jax.inference.ranking import Rule, classifiers
 from catvec_jax.inference.trained import Trained
 from catvec_jax.training.blending import Part, fit_blend
+from catvec_jax.version import __version__
 
 
 def join(loaded: Sequence[Trained]) -> Trained:
     """See `catvec_jax.join`."""
     if len(loaded) < 2:
         raise CatvecError(f"Joining needs two models or more, and {len(loaded)} was given.")
+    for model in loaded:
+        model.require_whole("join")
     first = loaded[0]
     aligned = [_aligned(model, first, number) for number, model in enumerate(loaded, 1)]
     pretrained = [model.pretrained for model in aligned if model.pretrained]
@@ -38,6 +41,7 @@ def join(loaded: Sequence[Trained]) -> Trained:
     return replace(
         first,
         members=members,
+        release=__version__,
         reader=replace(
             first.reader,
             encoders=encoders,

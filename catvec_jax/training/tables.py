@@ -58,6 +58,7 @@ jax.tree_util.register_pytree_node(
 
 def tables_of(model: Trained, name: str | None) -> Tables:
     """See `Model.tables`."""
+    model.require_whole("tables")
     member, items = _member(model, name), model.items
     arrays = {table: np.array(member.tables[table], np.float32) for table in member.design.rows}
     if isinstance(member, Classifier):

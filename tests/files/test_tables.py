@@ -356,7 +356,7 @@ def test_limits_hold_under_a_cap_and_without_heavy_libraries(tmp_path):
 def test_added_columns_never_replace_given_ones():
     table = Table({"Predicted": [1, 2], "predicted_2": [3, 4]}, "shop.csv", [5, 9], "line")
     taken = table.with_columns({"predicted": ["a", "b"]}).take([1])
-    assert taken.columns == {"Predicted": [2], "predicted_2": [4], "predicted_3": ["b"]}
+    assert taken.columns == {"Predicted": [2], "predicted_2": [4], "new_predicted": ["b"]}
     assert taken.place(0) == "shop.csv, line 9"
 
 

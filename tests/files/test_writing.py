@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from catvec_jax.errors import CatvecError
 from catvec_jax.files.atomic import atomic
-from catvec_jax.files.formats import workbook
+from catvec_jax.files.formats import sheet_writing
 from catvec_jax.files.formats.formulas import guard, may_be_guarded, unguard
 from catvec_jax.files.printable import printable
 from catvec_jax.files.reading import read_tables
@@ -63,9 +63,9 @@ def test_columns_that_appear_late_lose_nothing(tmp_path, ending):
     blocks = [Table({"text": ["pan"]}), Table({"text": ["pot"], "predicted": ["given"]})]
     path = tmp_path / f"out.{ending}"
     write_tables((block.with_columns({"predicted": ["ours"]}) for block in blocks), path)
-    assert list(next(read_tables(path)).columns) == ["text", "predicted", "predicted_2"]
+    assert list(next(read_tables(path)).columns) == ["text", "predicted", "new_predicted"]
     assert column(path, "predicted")[1] == "given"
-    assert column(path, "predicted_2") == ["ours", "ours"]
+    assert column(path, "new_predicted") == ["ours", "ours"]
 
 
 def test_csv_is_ready_for_excel(tmp_path):
@@ -95,7 +95,7 @@ def test_a_workbook_has_no_formula_and_keeps_types(tmp_path):
 
 
 def test_what_a_sheet_cannot_hold_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(workbook, "MAX_ROWS", 2)
+    monkeypatch.setattr(sheet_writing, "MAX_ROWS", 2)
     with pytest.raises(CatvecError, match=r"holds 2 rows.*\.csv"):
         write_tables([Table({"a": [1, 2, 3]})], tmp_path / "out.xlsx")
     with pytest.raises(CatvecError, match="row 2: 'a' is longer than the 32,767"):

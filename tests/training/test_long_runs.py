@@ -224,7 +224,7 @@ def test_the_library_takes_the_devices_that_pay_and_resumes_on_others(tmp_path):
 
 def test_sigterm_to_one_of_two_processes_stops_both_at_a_checkpoint(on_one_device, tmp_path):
     train, _ = on_one_device
-    with two_processes([*train, "-o", tmp_path / "m", "--epochs", "3000"]) as runs:
+    with two_processes([*train, "-o", tmp_path / "m", "--epochs", "3000", "-v"]) as runs:
         next(line for line in runs[1].stderr if "epoch 1:" in line)
         runs[1].terminate()
         errors = [run.communicate(timeout=60)[1] for run in runs]

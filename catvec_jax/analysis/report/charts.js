@@ -25,7 +25,8 @@ function axis(values, { log, integer }, from, to) {
 
 /** Each series is `{name, points}`, and a point is `[x, y, what to say on hover]`. */
 function chart(series, x, y, joined = true) {
-  const [width, height, left, right, top, bottom] = [560, 250, 70, 536, 10, 208];
+  const narrow = innerWidth < 640;
+  const [width, height, left, right, top, bottom] = [narrow ? 340 : 560, 250, 64, narrow ? 312 : 536, 10, 208];
   const points = series.flatMap((one) => one.points);
   const across = axis(points.map((point) => point[0]), x, left, right);
   const up = axis(points.map((point) => point[1]), y, bottom, top);
@@ -43,7 +44,7 @@ function chart(series, x, y, joined = true) {
     const ink = colour(index);
     if (joined) svg.append(shape("polyline", { points: placed.join(" "), fill: "none", stroke: ink, "stroke-width": 2 }));
     placed.forEach(([cx, cy], i) => {
-      const dot = { cx, cy, r: joined ? 2 : 3.5, fill: ink, stroke: "transparent", "stroke-width": 8 };
+      const dot = { cx, cy, r: one.radius ?? (joined ? 2 : 3.5), fill: ink, stroke: "transparent", "stroke-width": 8 };
       svg.append(shape("circle", dot, shape("title", {}, one.points[i][2])));
     });
     if (!one.name) return;

@@ -4,7 +4,6 @@ import base64
 import hashlib
 import html
 import json
-from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
 from string import Template
@@ -12,16 +11,18 @@ from typing import Any
 
 import numpy as np
 
+from catvec_jax.analysis.report.advice import advise
 from catvec_jax.analysis.report.atlas import atlas, vocabulary
 from catvec_jax.analysis.usage.results import Usage
 from catvec_jax.errors import CatvecError
 from catvec_jax.files.atomic import atomic, check_destination
-from catvec_jax.inference.evaluation import Evaluation
+from catvec_jax.inference.evaluation import Evaluation, evaluate_held_out
+from catvec_jax.inference.info import PRECISION
 from catvec_jax.model import Model
 from catvec_jax.text.tokenizer import choose_tokenizer
 from catvec_jax.text.vocabulary import Vocabulary
 
-SCRIPTS = ("elements.js", "charts.js", "map.js", "sections.js")
+SCRIPTS = ("elements.js", "charts.js", "map.js", "categories.js", "errors.js", "sections.js")
 
 
 def write_report(
@@ -37,17 +38,21 @@ def write_report(
     """Write one page about a model, which needs no network.
 
     Args:
-        data: Labelled rows that the model has not seen, as for `Model.evaluate`. They add
-            accuracy by category, confusions, and coverage against precision.
+        data: Labelled rows that the model has not seen, as for `Model.evaluate`. Without
+            them, the page judges by the rows that training held out.
         usage: The result of `word_usage`, or the file that it was saved to.
     """
+    model.require_whole("report")
     path = Path(path)
     if path.suffix.lower() not in (".html", ".htm"):
         raise CatvecError(f"A browser would not open {path} as a page. End the name in .html.")
     check_destination(path, [Path(one) for one in (data, usage) if isinstance(one, Path | str)])
     if isinstance(usage, Path | str):
         usage = Usage.load(usage)
-    scores = None if data is None else model.evaluate(data, categories, langs=langs)
+    scores, calibration = None, model.calibration
+    if data is not None:
+        precision = PRECISION if calibration.supports(model.categories, PRECISION) else None
+        scores = model.evaluate(data, categories, precision=precision, langs=langs)
     page = render(contents(model, title, scores, usage))
     with atomic(path) as temporary:
         temporary.write_bytes(page.encode(errors="replace"))
@@ -57,6 +62,9 @@ def contents(
     model: Model, title: str, scores: Evaluation | None, usage: Usage | None
 ) -> dict[str, Any]:
     """All that the page shows, as plain lists and dicts."""
+    tree, tested = model.categories, scores is not None
+    scores = scores or evaluate_held_out(model, PRECISION)
+    learnt = dict(zip(tree.labels, tree.counts.tolist(), strict=True))
     known, categories = vocabulary(model), atlas(model)
     held_out = model.calibration.held_out
     written = " ".join([*known.spelt()[1][:5000], *map(str, model.categories.labels)])
@@ -65,13 +73,18 @@ def contents(
         "members": [member.name for member in model.members],
         "items": len(model.items),
         "words": len(known),
-        "heldOut": held_out.accuracy if held_out else None,
+        "categories": len(tree),
+        "separator": tree.separator,
+        "calibrated": held_out is not None,
+        "tested": tested,
         # Kanji are drawn in their Chinese forms unless the browser is told otherwise.
         "japanese": choose_tokenizer([written]) == "nagisa",
         "atlas": categories,
         "losses": model.history,
         "frequencies": _frequencies(known),
-        "scores": None if scores is None else asdict(scores),
+        "scores": scores and scores.as_dict(),
+        "learnt": scores and [learnt.get(one.category, 0) for one in scores.categories],
+        "advice": scores and advise(scores, tree),
         "usage": None if usage is None else usage.as_dict(),
     }
 

@@ -1,97 +1,28 @@
 // The page's sections, from the top.
 
-function heading({ title, members, items, words, atlas, heldOut, scores }) {
-  const figures = [
-    ["rows learnt", whole(items)],
-    ["categories", whole(atlas?.names.length ?? 0)],
-    ["words", whole(words)],
-    heldOut !== null && ["held-out accuracy", percent(heldOut)],
-    scores && [`accuracy on ${whole(scores.rows)} rows`, percent(scores.accuracy)],
-  ];
+function heading({ title, members, items, words, categories }) {
+  const figures = [["rows learnt", items], ["categories", categories], ["words", words]];
   return el("header", {},
     el("div", {}, el("h1", {}, own(title)), note(own(members.join(" + ")))),
-    el("dl", {}, figures.filter(Boolean).map(([name, value]) => el("div", {}, el("dt", {}, name), el("dd", {}, value)))));
+    el("dl", {}, figures.map(([name, value]) => el("div", {}, el("dt", {}, name), el("dd", {}, whole(value))))));
 }
 
-function categories(atlas, scores) {
-  const { names, keywords, rows } = atlas;
-  const folded = names.map(fold);
-  const keys = folded.map((name, index) => `${name}\n${fold(keywords[index].join("\n"))}`);
-  const scored = new Map(scores?.categories.map((score) => [String(score[0]), score]));
-  const map = new CategoryMap(atlas, select);
-  const [detail, matches, count] = [el("div", { class: "detail" }), el("div", { class: "matches" }), note()];
-  const box = el("input", { type: "search", placeholder: "Search categories and keywords", "aria-label": "Search", input: search });
-  const entry = (index, figure) =>
-    el("button", { class: "entry", click: () => select(index) }, own(names[index]), el("span", {}, figure));
-
-  function select(index) {
-    const [, tested, accuracy] = scored.get(names[index]) ?? [];
-    detail.replaceChildren(
-      el("h3", {}, own(names[index])),
-      note(`${whole(rows[index])} learnt`, tested > 0 && `; ${percent(accuracy)} right of ${whole(tested)} tested`),
-      el("h4", {}, "Keywords"),
-      chips(keywords[index]),
-      el("h4", {}, "Neighbours, by cosine"),
-      ...atlas.neighbours[index].map((other, i) => entry(other, atlas.cosines[index][i].toFixed(2))));
-    map.select(index);
-  }
-
-  function search() {
-    const terms = fold(box.value).split(/\s+/).filter(Boolean);
-    const found = [...keys.keys()].filter((index) => terms.every((term) => keys[index].includes(term)));
-    // Matches in the name come first, and then those in the earliest keyword.
-    const lateness = (index) => Math.max(0, ...terms.map((term) => keys[index].indexOf(term) - folded[index].length));
-    found.sort((a, b) => lateness(a) - lateness(b));
-    matches.replaceChildren(...found.slice(0, PAGE).map((index) => entry(index, whole(rows[index]))));
-    count.textContent = `${whole(found.length)} of ${whole(names.length)}` + (found.length > PAGE ? `; the first ${PAGE} are listed` : "");
-    map.matches = terms.length ? new Set(found) : null;
-    if (found.length) select(found[0]);
-    map.redraw();
-  }
-
-  search();
-  const about = [
-    "PCA of the category vectors",
-    atlas.explained !== null && `, with ${percent(atlas.explained)} of their variance`,
-    atlas.tops.length > 0 && ". Diamonds are the centroids of the top levels",
-    ". Scroll to zoom, drag to move.",
-  ];
-  const body = el("div", { class: "atlas" }, map.node, el("aside", {}, box, count, matches, detail));
-  return section("categories", "Categories", about, body, true);
-}
+const contents = (sections) => el("nav", { class: "wide", "aria-label": "Sections" },
+  sections.filter((one) => one.className).slice(1).map((one) => el("a", { href: `#${one.id}` }, one.firstChild.textContent)));
 
 function losses({ members, losses }) {
   const series = losses.map((curve, index) => ({
     name: members[index],
     points: curve.map((loss, epoch) => [epoch + 1, loss, `${members[index]}, epoch ${epoch + 1}: ${brief(loss)}`]),
   })).filter(({ points }) => points.length);
-  return series.length > 0 && section("loss", "Loss", "The mean over each epoch's targets.",
+  return series.length > 0 && section("loss", "Loss", "How wrong each part of the model was on each pass over the rows. It should fall, and level off.",
     chart(series, { title: "epoch", integer: true }, { title: "loss" }));
 }
 
 function frequencies({ frequencies }) {
   const points = frequencies.map(([rank, count, word]) => [rank, count, `${word}: rank ${whole(rank)}, count ${whole(count)}`]);
-  return points.length > 0 && section("frequency", "Word frequency", "Hover over a point to see its word.",
+  return points.length > 0 && section("frequency", "Word frequency", "How often each word was seen, from the commonest. Hover over a point to see its word.",
     chart([{ points }], { title: "rank", log: true }, { title: "count", log: true }));
-}
-
-function evaluation(scores) {
-  const overall = `Top 5: ${percent(scores.top5)}. Macro F1: ${percent(scores.macro_f1)}. Calibration error: ${percent(scores.ece)}.`;
-  const levels = scores.levels.length > 1 && ` By level: ${scores.levels.map(percent).join(", ")}.`;
-  const skipped = scores.skipped > 0 && ` Rows with no category, left out: ${whole(scores.skipped)}.`;
-  const errors = ([, rows, accuracy]) => rows * (1 - accuracy);
-  const points = scores.coverage.map(([coverage, precision, confidence]) =>
-    [coverage, precision, `${percent(coverage)} answered, ${percent(precision)} right, confidence from ${brief(confidence)}`]);
-  const share = (title) => ({ title, format: (value) => `${brief(100 * value)}%` });
-  return [
-    section("accuracy", "Accuracy by category", [overall, levels, skipped],
-      table([["category"], ["rows", whole], ["accuracy", percent], ["precision", percent], ["F1", percent]],
-        [...scores.categories].sort((a, b) => errors(b) - errors(a))), true),
-    section("confusions", "Confusions", "The commonest mistakes, up to 100.",
-      scores.confusions.length ? table([["category"], ["predicted"], ["rows", whole]], scores.confusions) : note("There were none.")),
-    section("coverage", "Coverage against precision", "Answering only the most confident rows.",
-      chart([{ points }], share("coverage"), share("precision"))),
-  ];
 }
 
 function usage({ ambiguous, pairs, correlation, categories, size, min_count }) {
@@ -116,11 +47,14 @@ function usage({ ambiguous, pairs, correlation, categories, size, min_count }) {
   ];
 }
 
-fill(document.querySelector("main"), {}, [
-  heading(report),
-  report.atlas && categories(report.atlas, report.scores),
+const { scores } = report, scored = byCategory(report);
+const sections = [
+  report.categories > 0 && unattended(report),
+  scores && [advice(report), errors(scored)],
+  report.atlas && categories(report.atlas, scored),
+  scores && [confusions(scores), coverage(scores), measures(scores)],
   losses(report),
   frequencies(report),
-  report.scores && evaluation(report.scores),
   report.usage && usage(report.usage),
-]);
+].flat().filter(Boolean);
+fill(document.querySelector("main"), {}, [heading(report), contents(sections), sections]);
