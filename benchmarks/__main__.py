@@ -8,7 +8,7 @@ from benchmarks import headlines, results
 
 MODULES = (
     *("peer_accuracy", "accuracy", "race", "catalogue", "confidence"),
-    *("pretrained", "finetuning", "encoder_rate", "few_rows", "picking", "matching"),
+    *("encoders", "pretrained", "finetuning", "encoder_rate", "few_rows", "picking", "matching"),
     *("merging", "duplicates", "real_tables", "multilabel"),
     *("shrinking", "serving", "maps"),
     *("thesis", "thesis_table", "research"),

@@ -67,7 +67,9 @@ def _by_peers(train: list[datasets.Row], asked: list[str]) -> dict[str, list[lis
     features = make_pipeline(make_union(peers.tfidf(ngram_range=(1, 2)), characters), Normalizer())
     known, new = features.fit_transform(column(train, "text")), features.transform(asked)
     known, new = (csr_matrix(part, dtype=np.float32).sorted_indices() for part in (known, new))
-    binarizer = MultiLabelBinarizer(sparse_output=True)
+    # napkinXC 0.7.2 can count one label too few, and crash, unless the highest number comes first.
+    classes = list(dict.fromkeys(own for row in train for own in row["category"]))[::-1]
+    binarizer = MultiLabelBinarizer(classes=classes, sparse_output=True)
     labels = binarizer.fit_transform(column(train, "category"))
     with tempfile.TemporaryDirectory() as folder:
         tree = PLT(f"{folder}/tree")

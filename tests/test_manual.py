@@ -22,6 +22,7 @@ ROOT = Path(__file__).parents[1]
         "docs/research.md",
         "docs/trees.md",
         "docs/changes.md",
+        "docs/shipping.md",
     ],
 )
 def test_code_blocks_run(page, tmp_path, monkeypatch, catvec):
@@ -53,3 +54,11 @@ def test_links_between_pages_lead_somewhere():
     ]
     assert len(links) > 20
     assert [link for link in links if not link.exists()] == []
+
+
+def test_links_to_sections_lead_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\(([\w./-]*)#([\w-]+)\)", page.read_text("utf-8")):
+            text = (page.parent / file if file else page).read_text("utf-8").lower()
+            headings = re.findall("^#+ (.*)", text, re.MULTILINE)
+            assert anchor in {re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings}, page

@@ -69,7 +69,7 @@ def _plain_lines(path: Path) -> list[tuple[int, str]] | None:
         raise unreadable(path, str(path), error) from error
     numbered = [(number, line.strip()) for number, line in enumerate(lines, 1)]
     numbered = [
-        (n, line) for n, line in numbered if line.strip(",;") and not re.match("#( |$)", line)
+        (n, line) for n, line in numbered if line.strip(",;") and not re.match(r"#(\s|$)", line)
     ]
     if numbered and re.match(r"\{|\[\s*(\{|$)", numbered[0][1]):
         return None
@@ -156,6 +156,11 @@ def _with_ancestors(
 ) -> Iterator[str]:
     row_of = {key: row for row, key in enumerate(keys)}
     for first in range(len(names)):
+        if keys[first] and not names[first] and any(names):
+            raise CatvecError(
+                f"{table.place(first)}: {keys[first]!r} has no name, so it has no path. Give it "
+                "one, or remove the row."
+            )
         path, row = [names[first]], first
         while parents[row] and (parents[row] != "0" or "0" in row_of):
             if parents[row] not in row_of or len(path) > 100:

@@ -1,5 +1,8 @@
 """Confidence, trees, several categories, languages, audits and updates."""
 
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from planted_data import COMMON, label, muddled, planted, topic
@@ -141,6 +144,14 @@ def test_a_large_model_seeks_neighbours_in_the_leading_categories(monkeypatch):
     monkeypatch.setattr(explanation, "EXACT_BELOW", 0)
     assert model.predict([*TEXTS[:40], ""], explain=True) == exact
     assert len(set(exact[0].neighbours)) == 3
+
+
+def test_many_threads_may_use_one_model_at_once(unsure_model):
+    texts, cold = muddled(320, seed=3)[0], pickle.loads(pickle.dumps(unsure_model))
+    parts = [texts[start::16] for start in range(16)]
+    with ThreadPoolExecutor(8) as pool:
+        found = list(pool.map(lambda part: cold.predict(part, precision=0.9, explain=True), parts))
+    assert found == [unsure_model.predict(part, precision=0.9, explain=True) for part in parts]
 
 
 def test_threads_change_no_answer(unsure_model, monkeypatch):

@@ -1,6 +1,9 @@
 """The pretrained member, through everything that a model does."""
 
+import os
 import pickle
+import subprocess
+import sys
 import threading
 from dataclasses import replace
 
@@ -170,3 +173,15 @@ def test_finetuning_learns_and_resumes_exactly(encoder_folder, tmp_path, monkeyp
     catvec_jax.train(*data, **options, control=control).save(tmp_path / "model")
     assert [epoch.epoch for epoch in losses if epoch.member == "pretrained"] == [2, 3, 4, 1]
     assert catvec_jax.load(tmp_path / "model").predict(data[0]) == whole.predict(data[0])
+
+
+def test_finetuning_is_shared_among_devices(encoder_folder, tmp_path):
+    texts, labels = half_of_the_words(160, 0)
+    data = write_csv(tmp_path / "rows.csv", text=texts, category=labels)
+    options = "--model", "classifier", "--pretrained", encoder_folder, "--finetune", "--shard"
+    command = sys.executable, "-m", "catvec_jax", "train", data, "-o", tmp_path / "m", *options
+    devices = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
+    subprocess.run([*command, "--epochs", "2"], env=os.environ | devices, check=True)
+    model = catvec_jax.load(tmp_path / "m")
+    assert abs(model.pretrained.encoder(texts) - Encoder.fetch(encoder_folder)(texts)).max() > 1e-4
+    assert model.evaluate(*half_of_the_words(80, 1)).accuracy > 0.9

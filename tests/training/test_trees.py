@@ -136,3 +136,9 @@ def test_names_help_the_default_model_and_codes_do_no_harm(encoder_folder):
     wrong = [topic((n + 1) % 12)[0] for n in range(12)]
     misled = catvec_jax.train(texts, wrong, pretrained=encoder_folder)
     assert misled.evaluate([" ".join(topic(n)[2:]) for n in range(12)], wrong).accuracy > 0.9
+
+
+def test_a_code_with_no_name_among_parents_is_refused():
+    rows = [{"code": "1", "name": "Kitchen", "parent": ""}, {"code": "Total", "parent": "1"}]
+    with pytest.raises(catvec_jax.CatvecError, match="row 2: 'Total' has no name"):
+        catvec_jax.train(tree=rows)
