@@ -1,6 +1,7 @@
 """Every interface on a small and a large input, start-up included."""
 
 import json
+import re
 import tempfile
 import time
 from pathlib import Path
@@ -11,8 +12,6 @@ import catvec_jax
 from benchmarks import datasets
 from benchmarks.processes import catvec, python
 from benchmarks.results import Result
-
-SETS = {"small": "cora", "large": "uhtt-products"}
 
 _LOAD = """import sys, catvec_jax; from pathlib import Path; from benchmarks.datasets import *
 train, test = (read(Path(name)) for name in sys.argv[1:])
@@ -26,20 +25,35 @@ SCRIPTS = {
 
 
 def run(data: Path) -> list[Result]:
-    columns = [_time(data, name) for name in SETS.values()]
+    with tempfile.TemporaryDirectory() as scratch:
+        small = (datasets.path(data, "cora", split) for split in ("train", "test"))
+        large = (_sentences(data, split, Path(scratch)) for split in ("train", "test"))
+        columns = [_time(*small), _time(*large)]
+        count = len(datasets.read(Path(scratch, "train.jsonl.gz")))
     rows = [[name, *(round(column[name], 2) for column in columns)] for name in columns[0]]
     note = (
-        "Seconds, but for the last row. Commands other than the first find their compiled code in "
-        "the cache. Python programs compile anew, read the files, fit and "
-        "then predict or transform. `communities` is timed [below](#communities)."
+        "Seconds, but for the last row. The large file has each sentence of tibkat-subjects, of "
+        "mwpd-gpc's descriptions and of debian-en under its text's first category. Commands other "
+        "than the first find their compiled code in the cache. Python programs compile anew, read "
+        "the files, fit and then predict or transform. `communities` is [below](#communities)."
     )
-    return [
-        Result("interfaces", ["", *(f"{size}: {name}" for size, name in SETS.items())], rows, note)
+    return [Result("interfaces", ["", "cora", f"{count:,} sentences"], rows, note)]
+
+
+def _sentences(data: Path, split: str, folder: Path) -> Path:
+    """A large file of real text, with thousands of categories. Nothing was tuned on this mix."""
+    sources = {"tibkat-subjects": "text", "mwpd-gpc": "description", "debian-en": "text"}
+    rows = [
+        {"text": sentence, "category": f"{name} > {np.ravel(row['category'])[0]}"}
+        for name, field in sources.items()
+        for row in datasets.load(data, name, split)
+        for sentence in re.split(r"(?<=\.)\s+", row[field] or "")
+        if sentence
     ]
+    return datasets.write(rows, folder / f"{split}.jsonl.gz")
 
 
-def _time(data: Path, name: str) -> dict[str, float]:
-    train, test = (datasets.path(data, name, split) for split in ("train", "test"))
+def _time(train: Path, test: Path) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         model, texts = folder / "m", datasets.column(datasets.read(test), "text")
