@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.datasets import column, read, words
+from benchmarks.gensim_peer import Gensim
 
 Predict = Callable[[list[str]], tuple[np.ndarray, Any]]
 """From texts to class numbers and, for an SVM, each text's two highest scores."""
@@ -90,60 +91,13 @@ def tfidf_neighbour(texts: list[str], classes: np.ndarray, folder: Path) -> Pred
 
 
 def doc2vec(texts: list[str], classes: np.ndarray, folder: Path) -> Predict:
-    model = train_gensim([words(text) for text in texts], folder, dm=0, epochs=20, sample=1e-3)
-    model.save(str(folder / "model"))
-    items = unit(model.dv.vectors)
-    return lambda texts: (vote(infer(model, map(words, texts)), items, classes, (1,))[0], None)
-
-
-def train_gensim(texts: list[list[str]], folder: Path, **settings: Any) -> Any:
-    model, epoch = gensim_by_epoch(texts, folder, **settings)
-    for _ in range(settings["epochs"]):
-        epoch()
-    return model
-
-
-def gensim_by_epoch(
-    texts: list[list[str]], folder: Path, **settings: Any
-) -> tuple[Any, Callable[[], float]]:
-    """Doc2Vec or, given `sg`, Word2Vec; and a function that trains and times its next epoch.
-
-    That is gensim's fast path, with its usual falling rate.
-    """
-    from gensim.models import Doc2Vec, Word2Vec
-
-    corpus = folder / "corpus.txt"
-    # An empty line would put every later document out of step with its tag.
-    corpus.write_text("".join(" ".join(text or ["_"]) + "\n" for text in texts), encoding="utf-8")
-    settings = {
-        "vector_size": 128,
-        "min_count": 2,
-        "sample": 0,
-        "workers": os.cpu_count(),
-    } | settings
-    model = (Word2Vec if "sg" in settings else Doc2Vec)(**settings)
-    model.build_vocab(corpus_file=str(corpus))
-    epochs, alphas = model.epochs, (model.alpha, model.min_alpha)
-    rates = pairwise(np.linspace(*alphas, epochs + 1).tolist())
-
-    def epoch() -> float:
-        (start, end), began = next(rates), time.perf_counter()
-        model.train(
-            corpus_file=str(corpus),
-            total_examples=model.corpus_count,
-            total_words=model.corpus_total_words,
-            epochs=1,
-            start_alpha=start,
-            end_alpha=end,
-        )
-        model.epochs, (model.alpha, model.min_alpha) = epochs, alphas  # `infer_vector` reads them
-        return time.perf_counter() - began
-
-    return model, epoch
-
-
-def infer(model: Any, texts: Any) -> np.ndarray:
-    return unit(np.array([model.infer_vector(text) for text in texts]))
+    model = Gensim(list(map(words, texts)), dm=0, epochs=20, sample=1e-3)
+    model.train()
+    items = unit(model.items())
+    return lambda texts: (
+        vote(unit(model.infer(list(map(words, texts)))), items, classes, (1,))[0],
+        None,
+    )
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

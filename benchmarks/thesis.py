@@ -3,6 +3,7 @@
 import json
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 import catvec_jax
 from benchmarks import datasets, peers
 from benchmarks.datasets import column, load, words
+from benchmarks.gensim_peer import Gensim
 from benchmarks.processes import catvec
 from benchmarks.results import Result, percent
 
@@ -42,20 +44,18 @@ def run(data: Path) -> list[Result]:
             one = catvec_jax.train(train, model=name, neighbours=1, validation=0).evaluate(test)
             rows.append([name, percent(one.accuracy), percent(accuracy), model.rule.neighbours])
 
-        tokens = [words(text) for text in column(train, "text")]
-        gensim = peers.train_gensim(tokens, folder, dm=0, epochs=20, sample=1e-3)
-    began = time.perf_counter()
-    inferred = peers.infer(gensim, map(words, texts))
-    theirs = time.perf_counter() - began
+    tokens = [words(text) for text in column(train, "text")]
+    with closing(Gensim(tokens, dm=0, epochs=20, sample=1e-3)) as gensim:
+        gensim.train()
+        began = time.perf_counter()
+        inferred = gensim.infer(list(map(words, texts)))
+        theirs = time.perf_counter() - began
+        by_gensim = list(map(peers.unit, (gensim.items(), gensim.infer(tokens[:HELD]), inferred)))
     tfidf = peers.tfidf(dtype=np.float32)
     items = tfidf.fit_transform(column(train, "text"))
     spaces = {
         "TF-IDF": (items, items[:HELD], tfidf.transform(texts)),
-        "gensim Doc2Vec": (
-            peers.unit(gensim.dv.vectors),
-            peers.infer(gensim, tokens[:HELD]),
-            inferred,
-        ),
+        "gensim Doc2Vec": by_gensim,
     }
     for name, (items, held, queries) in spaces.items():
         trials = peers.vote(held, items[HELD:], classes[HELD:], VOTERS)

@@ -1,7 +1,7 @@
 """Training speed against gensim's `corpus_file` mode on all cores, with the same settings."""
 
 import sys
-import tempfile
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
@@ -12,6 +12,7 @@ from scipy import sparse
 
 from benchmarks import peers
 from benchmarks.datasets import column, load, words
+from benchmarks.gensim_peer import Gensim
 from benchmarks.results import Result, percent
 from benchmarks.timing import Prepared
 from catvec_jax.inference.ranking import Rule
@@ -40,20 +41,19 @@ def race(data: Path, name: str, entries: list[tuple[str, int]]) -> Result:
     rows = []
     for mode, dim in entries:
         settings, theirs = MODES[mode], list[float]()
-        with tempfile.TemporaryDirectory() as folder:
-            gensim, epoch = peers.gensim_by_epoch(texts, Path(folder), vector_size=dim, **settings)
+        with closing(Gensim(texts, vector_size=dim, **settings)) as gensim:
             model, ours = prepared.train(
-                lambda theirs=theirs, epoch=epoch: theirs.append(epoch()),
+                lambda theirs=theirs, gensim=gensim: theirs.append(gensim.epoch()),
                 model=mode,
                 dim=dim,
                 epochs=settings["epochs"],
                 min_count=2,
             )
-        if "sg" in settings:
-            vectors = _pooled(gensim, queries), _pooled(gensim, texts)
-        else:
-            vectors = peers.infer(gensim, queries), peers.unit(gensim.dv.vectors)
-        goal = np.mean(peers.vote(*vectors, classes, (1,))[0] == true)
+            if "sg" in settings:
+                vectors = gensim.pooled(queries), gensim.pooled(texts)
+            else:
+                vectors = gensim.infer(queries), gensim.items()
+        goal = np.mean(peers.vote(*map(peers.unit, vectors), classes, (1,))[0] == true)
         accuracy = replace(model, rule=Rule(1)).evaluate(queries, truth).accuracy
         each = median(theirs[1:]), median(ours[1:])
         rates = [round(sum(map(len, texts)) / time / 1e6, 2) for time in each]
@@ -67,17 +67,3 @@ def race(data: Path, name: str, entries: list[tuple[str, int]]) -> Result:
         f"Accuracy is by one neighbour on {TEST_ROWS:,} test rows."
     )
     return Result(f"throughput-{name}", header, rows, note)
-
-
-def _pooled(model: Any, texts: list[list[str]]) -> np.ndarray:
-    """Average pooling, with the IDF weights and the centring that catvec's word models use."""
-    from sklearn.feature_extraction.text import CountVectorizer
-
-    counts = np.array([model.wv.get_vecattr(word, "count") for word in model.wv.index_to_key])
-    bags = CountVectorizer(
-        analyzer=list, vocabulary=model.wv.key_to_index, dtype=np.float32
-    ).transform(texts)
-    bags.data = 1 + np.log(bags.data)
-    idf = 1 + np.log((1 + model.corpus_count) / (1 + np.minimum(counts, model.corpus_count)))
-    centred = model.wv.vectors - counts / counts.sum() @ model.wv.vectors
-    return peers.unit(bags @ sparse.diags(idf) @ centred).astype(np.float32)

@@ -1,10 +1,12 @@
 """Settings for every test: strict shapes, repeatable examples and a cache of its own."""
 
+import atexit
 import gc
 import json
 import os
+import shutil
 import sys
-from importlib.metadata import version
+import tempfile
 from pathlib import Path
 
 import hypothesis
@@ -25,12 +27,17 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 gc.set_threshold(100_000)  # tracing makes many objects, and few of them are garbage
 # Compiling is most of the suite's time. tests/conform/test_real_sizes.py and the first command in
-# .ci/run check fully optimised code. XLA aborts on a flag that it does not know.
-if version("jaxlib").startswith("0.10."):
-    os.environ["XLA_FLAGS"] = (
-        "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true "
-        "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1 "
-    ) + os.environ.get("XLA_FLAGS", "")
+# .ci/run check fully optimised code.
+os.environ["XLA_FLAGS"] = (
+    "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true "
+    "--xla_cpu_parallel_codegen_split_count=1 "
+) + os.environ.get("XLA_FLAGS", "")
+# The workers, and the commands that they start, compile each program once between them.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp()
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] = "-1"
+    atexit.register(shutil.rmtree, os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)
 CHECKED = (
     "bert",
     "config",

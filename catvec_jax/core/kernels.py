@@ -80,6 +80,15 @@ def put(array: Array, index: Any, value: Any) -> Array:
     return jax.lax.dynamic_update_index_in_dim(array, value, index, 0, allow_negative_indices=False)
 
 
+def after(array: Array, index: Int[Array, ""]) -> Int[Array, ""]:
+    """`index`, but only once `array` has been written.
+
+    If two operations on large arrays could run side by side, XLA does not compile their loop whole.
+    """
+    written = at(array, index).ravel()[0]
+    return jnp.maximum(index, -(written > 1).astype(index.dtype))
+
+
 def for_each(mask: Bool[Array, " n"], body: Callable[[Array, Any], Any], start: Any) -> Any:
     """`body(place, carry)` for each place that the mask marks, in order."""
     marked, count = places(mask)

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int
 
-from catvec_jax.core.kernels import at, for_each, put, with_loop
+from catvec_jax.core.kernels import after, at, for_each, put, with_loop
 from catvec_jax.core.optimizers import treats_rows_alike
 from catvec_jax.core.sparse import Entries, Gradient, gather
 from catvec_jax.core.types import PAD
@@ -136,35 +137,40 @@ def _update_loop(
     def term(entry: Array) -> Array:
         return at(values, entry) * at(vectors, at(owners, entry))
 
-    def fetch(number: Array, tables: Any) -> Any:
+    leaves, structure = jax.tree.flatten(state.inner)
+    _, unravel = ravel_pytree([leaf[:1] for leaf in leaves if leaf.ndim])
+
+    def fetch(number: Array, table: Array, by_row: list[Array]) -> tuple[Array, Array]:
+        """A row, and its state in one piece, so that one operation reads it all."""
         row = at(rows, number)
-        return jax.tree.map(lambda leaf: at(leaf, row)[None] if leaf.ndim else leaf, tables)
+        return at(table, row)[None], ravel_pytree([at(leaf, row) for leaf in by_row])[0]
+
+    def with_rows(by_row: list[Array], others: list[Array] = leaves) -> Any:
+        own = iter(by_row)
+        return structure.unflatten([next(own) if leaf.ndim else leaf for leaf in others])
 
     def update(number: Array, carry: Any) -> Any:
-        (table, inner), (old_row, old) = carry
+        table, by_row, (old_row, flat) = carry
         row = at(rows, number)
-        last = at(slot, row)
         _, grad = jax.lax.while_loop(
             lambda chain: chain[0] >= 0,
             lambda chain: (at(earlier, chain[0]), chain[1] + term(chain[0])),
-            (at(earlier, last), term(last)),
+            (at(slot, row), jnp.zeros(vectors.shape[1], jnp.result_type(values, vectors))),
         )
         touched = (grad[None] * grad[None]).sum(-1)[0] != 0
-        change, new = optimizer.update(grad[None], old, old_row)
-        table = put(table, row, at(table, row) + jnp.where(touched, scale * change[0], 0))
-        inner = jax.tree.map(
-            lambda leaf, a, b: put(leaf, row, jnp.where(touched, b, a)[0]) if leaf.ndim else leaf,
-            *(inner, old, new),
-        )
+        change, new = optimizer.update(grad[None], with_rows(old := unravel(flat)), old_row)
+        written = [put(table, row, at(table, row) + jnp.where(touched, scale * change[0], 0))]
+        news = (leaf for leaf in jax.tree.leaves(new) if leaf.ndim)
+        for leaf, before, now in zip(by_row, old, news, strict=True):
+            written.append(put(leaf, after(written[-1], row), jnp.where(touched, now, before)[0]))
         # Reading the next row's state after this write, and not before it, spares a copy of it all.
-        return (table, inner), fetch(number + 1, (table, inner))
+        return written[0], written[1:], fetch(number + 1, written[0], written[1:])
 
-    start = table, state.inner
-    first = fetch(jnp.int32(0), start)
-    _, counted = optimizer.update(jnp.zeros_like(first[0]), first[1], first[0])
-    (table, inner), _ = jax.lax.fori_loop(0, count, update, (start, first))
-    inner = jax.tree.map(lambda leaf, new: leaf if leaf.ndim else new, inner, counted)
-    return table, TableState(inner, slot)
+    by_row = [leaf for leaf in leaves if leaf.ndim]
+    row, flat = first = fetch(jnp.int32(0), table, by_row)
+    _, counted = optimizer.update(jnp.zeros_like(row), with_rows(unravel(flat)), row)
+    table, by_row, _ = jax.lax.fori_loop(0, count, update, (table, by_row, first))
+    return table, TableState(with_rows(by_row, jax.tree.leaves(counted)), slot)
 
 
 def _concatenated(gradients: list[Gradient]) -> Gradient:

@@ -1,9 +1,10 @@
+import json
+import os
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from gensim.models import KeyedVectors
 from planted_data import label, planted, read_csv, topic, write_csv
 
 import catvec_jax
@@ -87,14 +88,27 @@ def test_an_audit_file_corrects_a_model_trained_without_ids(catvec, tmp_path):
     assert catvec_jax.load(tmp_path / "m").categories.counts.tolist() == [40] * 8
 
 
-@pytest.mark.parametrize("name", ["v.txt", "v.bin"])
-@pytest.mark.parametrize("kind", ["words", "entities", "categories"])
-def test_exports_load_in_gensim_and_here(catvec, saved, model, tmp_path, kind, name):
-    catvec("export", saved, "--vectors", kind, "-o", tmp_path / name)
-    theirs = KeyedVectors.load_word2vec_format(tmp_path / name, binary=name == "v.bin")
-    ours, expected = WordVectors.load(tmp_path / name), model.vectors(kind)
-    assert theirs.index_to_key == ours.keys == [key.replace(" ", "_") for key in expected.keys]
-    for vectors in (theirs.vectors, ours.vectors):
+READ_IN_GENSIM = """import json, sys; from gensim.models import KeyedVectors
+read = (KeyedVectors.load_word2vec_format(f, binary=f.endswith("bin")) for f in sys.argv[1:])
+print(json.dumps([(one.index_to_key, one.vectors.tolist()) for one in read]))"""
+
+
+@pytest.mark.parametrize("reader", ["catvec", "gensim"])
+def test_exports_load(catvec, saved, model, tmp_path, reader):
+    if reader == "gensim" and "GENSIM_PYTHON" not in os.environ:
+        pytest.skip("GENSIM_PYTHON does not name a Python that has gensim")
+    kinds = "words", "entities", "categories"
+    files = [tmp_path / f"{kind}.{ending}" for kind in kinds for ending in ("txt", "bin")]
+    for file in files:
+        catvec("export", saved, "--vectors", file.stem, "-o", file)
+    if reader == "gensim":
+        command = os.environ["GENSIM_PYTHON"], "-c", READ_IN_GENSIM, *files
+        read = json.loads(subprocess.check_output(command))
+    else:
+        read = [(one.keys, one.vectors) for one in map(WordVectors.load, files)]
+    for file, (keys, vectors) in zip(files, read, strict=True):
+        expected = model.vectors(file.stem)
+        assert keys == [key.replace(" ", "_") for key in expected.keys]
         np.testing.assert_allclose(vectors, expected.vectors, rtol=1e-5)
 
 

@@ -1,7 +1,13 @@
-"""The reference against gensim's compiled kernels, from the same weights and the same tree."""
+"""The reference against gensim's compiled kernels, from the same weights and the same tree.
+
+gensim does not run on Python 3.14, so `.ci/run` runs this file by itself on 3.13.
+"""
 
 import numpy as np
 import pytest
+
+pytest.importorskip("gensim")
+
 from gensim.models import Doc2Vec, Word2Vec, doc2vec_inner
 from gensim.models.doc2vec import TaggedDocument
 

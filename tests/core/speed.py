@@ -13,8 +13,6 @@ QUICK = {
     "xla_cpu_parallel_codegen_split_count": 1,
 }
 """These compile four times as fast as `jax_disable_most_optimizations` does alone."""
-if jax.__version__.startswith("0.10."):  # later releases have no such choice
-    QUICK["xla_cpu_use_fusion_emitters"] = False
 
 
 @contextmanager
