@@ -5,10 +5,8 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from benchmarks import peers
 from benchmarks.datasets import column, load, words

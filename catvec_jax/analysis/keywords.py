@@ -50,7 +50,7 @@ def find_keywords(
     tree = Categories(separator=tree.separator).grown(labels)
     members = presence(corpus.categories.renumber(tree.ids(labels)), len(tree))
     rows = np.bincount(members.indices, minlength=len(tree)).tolist()
-    found = map(Keywords, tree.labels, rows, describe(corpus, members, top, plain))
+    found = map(Keywords, tree.labels, rows, describe(corpus, members, top, plain), strict=True)
     return sorted(found, key=lambda keywords: -keywords.rows)
 
 

@@ -78,7 +78,9 @@ def _builtin_output(config: Config) -> str | None:
 def _same_programs(trace: Any, first: Any, second: Any, settings: list[tuple]) -> bool:
     def same(a: Trace, b: Trace) -> bool:
         same_text = a.reads == b.reads and str(a.program) == str(b.program)
-        return same_text and all(map(np.array_equal, a.program.consts, b.program.consts))
+        return same_text and all(
+            map(np.array_equal, a.program.consts, b.program.consts, strict=False)
+        )
 
     try:
         return all(

@@ -112,4 +112,6 @@ def gradients(
         return Gradient(entries, vectors)
 
     grads, (reads, rest) = jax.grad(shifted, has_aux=True)([*map(jnp.zeros_like, first.shapes)])
-    return list(zip(first.names, map(complete, first.names, reads, grads), strict=True)), rest
+    return list(
+        zip(first.names, map(complete, first.names, reads, grads, strict=True), strict=True)
+    ), rest

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial, reduce
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ from catvec_jax.core.sparse import Gradient, gather
 from catvec_jax.core.types import PAD, Batch, Chunk, Params, Take
 from catvec_jax.core.updates import TableState, init_table, update_rows, update_whole
 
-Optimizers: TypeAlias = optax.GradientTransformation | Mapping[str, optax.GradientTransformation]
+type Optimizers = optax.GradientTransformation | Mapping[str, optax.GradientTransformation]
 """One optimiser for all the tables, or one for each by its name."""
 
 

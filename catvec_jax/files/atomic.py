@@ -100,5 +100,5 @@ def _is_same(path: Path, source: Path) -> bool:
     try:
         status = os.fstat(sys.stdin.fileno()) if str(source) == "-" else source.stat()
         return os.path.samestat(status, path.stat())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False

@@ -133,7 +133,7 @@ def texts(cells: list[Any], place: Place) -> list[Text]:
 def _tokens(words: Sequence[Any], place: Place, i: int) -> tuple[str, ...]:
     try:
         "".join(words).encode()
-    except (TypeError, UnicodeEncodeError):
+    except TypeError, UnicodeEncodeError:
         words = mend_surrogates([_string(word, "token", place, i) for word in words])
     return tuple(filter(None, words))
 
@@ -251,7 +251,7 @@ def weights(cells: list[Any], place: Place) -> list[float]:
     """Numbers that are 0, or within the limits."""
     try:
         numbers = list(map(float, cells))
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         numbers = [_weight(cell, place, i) for i, cell in enumerate(cells)]
     least, most = limits.MIN_WEIGHT, limits.MAX_WEIGHT
     for i, number in enumerate(numbers):

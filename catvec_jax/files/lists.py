@@ -31,10 +31,10 @@ def parse(text: str) -> list[Any] | None:
         return None
     try:
         items = json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         try:
             return ast.literal_eval(text) if _PYTHON_LIST.fullmatch(text) else None
-        except (SyntaxError, ValueError):
+        except SyntaxError, ValueError:
             return None
     return items if {list, dict}.isdisjoint(map(type, items)) else None
 

@@ -179,7 +179,7 @@ def by_logit(
     cuts = np.cumsum([member.dim for member in members])[:-1]
 
     def logits(hidden: Float[np.ndarray, "some dim"]) -> Float[np.ndarray, "some categories"]:
-        return reduce(np.add, map(Classifier.logits, members, np.hsplit(hidden, cuts)))
+        return reduce(np.add, map(Classifier.logits, members, np.hsplit(hidden, cuts), strict=True))
 
     return replace(leading(hidden, logits, present, top), familiarity=familiarity[0])
 

@@ -198,7 +198,7 @@ def stamp_of(folder: Path) -> Stamp | None:
         with (folder / MANIFEST).open("rb") as file:
             head = json.loads(file.readline(1000).rstrip(b",\r\n") + b"}")
         return Stamp(head["tensors"], head["crc32"])
-    except (FileNotFoundError, ValueError, KeyError):
+    except FileNotFoundError, ValueError, KeyError:
         return None
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import psutil
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh
 
@@ -83,7 +84,23 @@ def require_memory(needed: int, mesh: Mesh | None, what: str) -> None:
         )
 
 
-def release_memory() -> None:
-    """Hand freed memory back to the system. glibc would keep a gigabyte of a large run's."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+class _Trimmer:
+    """Hands freed memory back to the system. glibc would keep a gigabyte of a large run's.
+
+    That walks the whole heap, so it waits until the process has grown by 100 MB.
+    """
+
+    size = 0
+
+    def __call__(self) -> None:
+        if platform.libc_ver()[0] == "glibc" and _resident() > self.size + 10**8:
+            ctypes.CDLL(None).malloc_trim(0)
+            self.size = _resident()
+        self.size = min(self.size, _resident())
+
+
+def _resident() -> int:
+    return psutil.Process().memory_info().rss
+
+
+release_memory = _Trimmer()

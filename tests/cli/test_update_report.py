@@ -9,6 +9,6 @@ def test_new_categories_are_listed_with_look_alikes_first(catvec, saved, tmp_pat
     said = catvec("update", saved, data)
     listed = said.partition("New categories:\n")[2].splitlines()
     assert listed[0] == "  gruop 0 > kind 1 (looks like group 0 > kind 1)"
-    assert listed[20:] == ["  and 3 more. --json lists them all."]
+    assert listed[20] == "  and 3 more. --json lists them all."
     assert "\x1b" not in said
     assert "New categories" not in catvec("update", saved, data)

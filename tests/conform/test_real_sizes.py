@@ -1,10 +1,9 @@
 """The optimised step at the sizes that training uses.
 
-jax 0.10.2 miscompiles some products that are followed by sums on a CPU, and only in large arrays
+XLA has miscompiled some products that are followed by sums on a CPU, and only in large arrays
 (jax-ml/jax#39103). The kit's small cases would not show that.
 """
 
-import os
 import re
 from functools import partial
 
@@ -18,12 +17,10 @@ from catvec_jax import core
 from catvec_jax.adapters.conformance import to_core
 from catvec_jax.training.devices import compiler_options
 
-QUICK_FLAGS = "fusion_emitters" in os.environ.get("XLA_FLAGS", "")
 WORDS, DIM = 1200, 128
 OPTIMISED = {
     "xla_backend_optimization_level": 3,
     "xla_llvm_disable_expensive_passes": False,
-    "xla_cpu_use_fusion_emitters": True,
 }
 """XLA's defaults, which conftest.py turns off for the other tests."""
 
@@ -58,7 +55,7 @@ def test_the_step_is_the_references_and_copies_no_table(model, output, strips, w
     with jax.default_matmul_precision("highest"):
         lowered = jax.jit(step, donate_argnums=0).lower(state, to_core(batch))
     for options in ({}, compiler_options()):
-        compiled = lowered.compile((OPTIMISED if QUICK_FLAGS else {}) | options)
+        compiled = lowered.compile(OPTIMISED | options)
         after = compiled(jax.tree.map(np.copy, state), to_core(batch))[0].params
         for name, table in params.items():
             slots = rule.init(*table.shape)

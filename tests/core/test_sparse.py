@@ -127,9 +127,15 @@ def test_the_loops_are_compiled_whole_and_copy_no_table(model, output, optimizer
 def test_xla_keeps_the_loops_whole_on_large_tables():
     """It may decline a marked loop, and says so only in its log. It should decline the control."""
     cases = "cv-dbow neg adam", "cv-dm hs row-adagrad", "classifier softmax row-adagrad"
-    logging = {"TF_CPP_MIN_LOG_LEVEL": "0", "TF_CPP_VMODULE": "thunk_emitter=1", "JAX_PLATFORMS": "cpu"}
+    logging = {
+        "TF_CPP_MIN_LOG_LEVEL": "0",
+        "TF_CPP_VMODULE": "thunk_emitter=1",
+        "JAX_PLATFORMS": "cpu",
+    }
     command = sys.executable, Path(__file__).with_name("whole_loops.py"), *cases, "control"
-    done = subprocess.run(command, env=os.environ | logging, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        command, env=os.environ | logging, capture_output=True, text=True, check=True
+    )
     ours, _, control = done.stderr.partition("case control")
     assert re.findall("Emitting small call.*", ours) == []
     assert "Emitting small call" in control or os.process_cpu_count() == 1

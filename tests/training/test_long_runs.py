@@ -76,7 +76,7 @@ def test_a_stopped_update_does_not_resume_over_a_later_one(model, tmp_path):
         corrected.update(TEXTS[:8], LABELS[:8], control=Control(checkpoints=tmp_path, resume=True))
 
 
-def test_killed_and_interrupted_commands_resume(tmp_path):
+def test_killed_and_interrupted_commands_resume(tmp_path, monkeypatch):
     data = write_csv(tmp_path / "data.csv", text=TEXTS, category=LABELS)
     train = [
         *CATVEC,
@@ -91,10 +91,11 @@ def test_killed_and_interrupted_commands_resume(tmp_path):
         "--epochs",
         "600",
     ]
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")  # the command then keeps its own
     subprocess.run([*train, "-o", tmp_path / "whole"], check=True, capture_output=True)
     cache = Path(os.environ["CATVEC_CACHE_DIR"], "compiled")
     steps = set(cache.glob("jit_run*"))
-    resumed = [*train, "-o", tmp_path / "resumed", "--resume"]
+    resumed = [*train, "-o", tmp_path / "resumed", "--resume", "--verbose"]
     firsts = []
     for how, every in ((signal.SIGTERM, "300"), (signal.SIGKILL, "0"), (signal.SIGINT, "300")):
         with subprocess.Popen(

@@ -110,7 +110,7 @@ def test_redirected_output_is_utf_8_in_any_locale(saved, monkeypatch):
 @pytest.mark.parametrize("library", [np, jax.numpy])
 def test_running_out_of_memory_gets_a_message(catvec, new_file, monkeypatch, library):
     monkeypatch.setattr(
-        "catvec_jax.training.start.train", lambda *_, **__: library.ones((2**28, 2**28))
+        "catvec_jax.training.start.train", lambda *_, **__: library.ones((2**23, 2**23))
     )
     said = catvec("train", new_file, "-o", new_file.with_name("m"), fails=True)
     assert said.startswith("Error: out of memory")

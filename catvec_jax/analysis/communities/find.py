@@ -98,7 +98,7 @@ def find_communities(
     keywords = describe(corpus, membership, top, plain)
     rows = np.bincount(labels[labels >= 0], minlength=len(sizes)).tolist()
     return Communities(
-        list(map(Community, range(1, len(sizes) + 1), sizes.tolist(), rows, keywords)),
+        list(map(Community, range(1, len(sizes) + 1), sizes.tolist(), rows, keywords, strict=True)),
         [label + 1 or None for label in labels.tolist()],
         _unassigned(linked, of_row >= 0, labels >= 0),
         int(np.count_nonzero(graph.degrees)),

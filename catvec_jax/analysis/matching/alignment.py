@@ -72,7 +72,7 @@ class _Pass:
 
         def weights(node: int) -> tuple[Chances, Chances]:
             """Of each match, with all that is below it: when moved to, and when stayed at."""
-            alike = np.append(likeness[node], 0).astype(float)
+            alike = np.append(likeness[node].astype(float), 0)
             fit = CHILDREN * (below[node] - below[node].max()) if node in below else 0
             moved, stayed = LIKENESS * (alike - 1), STAY + STAY_LIKENESS * alike
             if parents[node] < 0:

@@ -40,7 +40,7 @@ def read_json_lines(texts: Iterable[str], name: str) -> Iterator[Table]:
     for lines, numbers in numbered_lines(texts, name):
         try:
             rows = json.loads(f"[{','.join(lines)}]")
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             rows = []
         if len(rows) != len(lines):
             rows = [_line(line, name, n) for line, n in zip(lines, numbers, strict=True)]

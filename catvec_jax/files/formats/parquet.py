@@ -96,7 +96,7 @@ def _widen(kind: Any, cells: list[Any]) -> Any:
         schemas = [pa.schema([("cell", t)]) for t in (kind, pa.array(cells, from_pandas=True).type)]
         kind = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
         pa.array(cells, kind, from_pandas=True)
-    except (pa.ArrowException, OverflowError, UnicodeError, TypeError):
+    except pa.ArrowException, OverflowError, UnicodeError, TypeError:
         return None
     return None if "struct<>" in str(kind) else kind
 

@@ -4,15 +4,13 @@ import io
 import re
 import zipfile
 from collections.abc import Callable
-from typing import IO, TypeVar
+from typing import IO
 
 from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
 
 from catvec_jax.errors import CatvecError
 from catvec_jax.files import limits
 from catvec_jax.files.formats.streams import check_ratio
-
-Loaded = TypeVar("Loaded")
 
 _EXTENT = re.compile(rb'dimension ref="[A-Z]+\d+:([A-Z]{1,3}\d{1,7})"')
 _FILLED_CELL = re.compile(rb'(<(?:\w+:)?c\b[^<>]*? r=")([A-Z]{1,3}\d{1,7})(?="[^<>]*+(?<!/)>)')
@@ -21,7 +19,9 @@ _WIDEST_GAP = 200
 """Runs of more empty rows or columns than this are closed."""
 
 
-def load_repaired(stream: IO[bytes], name: str, load: Callable[[IO[bytes]], Loaded]) -> Loaded:
+def load_repaired[Loaded](
+    stream: IO[bytes], name: str, load: Callable[[IO[bytes]], Loaded]
+) -> Loaded:
     """`load(stream)`. If it fails for a known cause, it is tried again on a copy without that."""
     edits = {
         "Cell limit": ("worksheets/", _close_gaps),

@@ -107,7 +107,7 @@ def _decoder(encoding: str) -> codecs.IncrementalDecoder:
     try:
         "a".encode(encoding)  # also refuses codecs that are not for text
         return codecs.getincrementaldecoder(encoding)()
-    except (LookupError, UnicodeError):
+    except LookupError, UnicodeError:
         raise CatvecError(
             f"There is no encoding {encoding!r}. Use a name such as utf-8, cp1252 or cp932."
         ) from None

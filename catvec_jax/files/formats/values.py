@@ -33,7 +33,7 @@ def as_json(value: Any) -> str:
     """One line of strict JSON, with every control character escaped."""
     try:
         text = _encode(value)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         text = _encode(to_json_types(value))
     return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
