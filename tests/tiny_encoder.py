@@ -8,10 +8,22 @@ import json
 import numpy as np
 from planted_data import COMMON, WORDS
 from safetensors.numpy import save_file
-from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 TOPICS, DIM = 16, 32
 VOCABULARY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "query", ":", *COMMON, *WORDS[: 12 * TOPICS]]
+TOKENIZER = {
+    "version": "1.0",
+    "added_tokens": [],
+    "model": {
+        "type": "WordLevel",
+        "vocab": {word: number for number, word in enumerate(VOCABULARY)},
+        "unk_token": "[UNK]",
+    },
+    "pre_tokenizer": {"type": "Whitespace"},
+    "post_processor": {"type": "BertProcessing", "sep": ["[SEP]", 3], "cls": ["[CLS]", 2]},
+    # Many published ones cut texts short.
+    "truncation": {"max_length": 8, "strategy": "LongestFirst", "stride": 0},
+}
 
 
 def write_encoder(folder, pooling="mean_tokens", longest=24, **config):
@@ -38,11 +50,6 @@ def write_encoder(folder, pooling="mean_tokens", longest=24, **config):
         tensors |= {f"{layer}{name}.weight": normal(DIM, DIM), f"{layer}{name}.bias": normal(DIM)}
     (folder / "1_Pooling").mkdir(parents=True)
     save_file(tensors, folder / "model.safetensors")
-    tokenizer = Tokenizer(models.WordLevel({w: n for n, w in enumerate(VOCABULARY)}, "[UNK]"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
-    tokenizer.enable_truncation(8)  # as many published ones do
-    tokenizer.save(str(folder / "tokenizer.json"))
     shape = {"num_attention_heads": 2, "num_hidden_layers": 1, "max_position_embeddings": 64}
     modules = {"": "Transformer", "1_Pooling": "Pooling"}
     for name, content in {
@@ -50,6 +57,7 @@ def write_encoder(folder, pooling="mean_tokens", longest=24, **config):
         "modules.json": [
             {"path": p, "type": f"sentence_transformers.{t}"} for p, t in modules.items()
         ],
+        "tokenizer.json": TOKENIZER,
         "1_Pooling/config.json": {f"pooling_mode_{pooling}": True},
         "sentence_bert_config.json": {"max_seq_length": longest},
     }.items():

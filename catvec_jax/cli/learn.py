@@ -159,7 +159,7 @@ def shrink(model: o.ModelPath, output: Output) -> None:
     with _sole_writer(output):
         catvec_jax.load(model).shrink().save(output)
     before, after = size_of(model), size_of(output)
-    note(f"Saved {output}: {after / 1e6:,.1f} MB, {after / before:.1%} of {before / 1e6:,.1f} MB.")
+    note(f"Saved {output}: {after / 1e6:,.2f} MB, {after / before:.1%} of {before / 1e6:,.2f} MB.")
 
 
 def _learn(

@@ -150,7 +150,7 @@ def _fixed_batch(config: Config) -> Batch:
         [[n % 2, 2 + n % 3, n][: 1 + n % 3] + [PAD] * (2 - n % 3) for n in range(ROWS)]
     )
     classifies = config.architecture.predicts == "categories"
-    negatives = np.arange(config.negatives)[None] * 5 % ROWS
+    negatives: np.ndarray = np.arange(config.negatives)[None] * 5 % ROWS
     if "candidates" in (config.output_layer.needs or ()):
         negatives = np.arange(ROWS)
     elif not config.shared:

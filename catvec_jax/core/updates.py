@@ -147,7 +147,7 @@ def _update_loop(
 
     def with_rows(by_row: list[Array], others: list[Array] = leaves) -> Any:
         own = iter(by_row)
-        return structure.unflatten([next(own) if leaf.ndim else leaf for leaf in others])
+        return jax.tree.unflatten(structure, [next(own) if leaf.ndim else leaf for leaf in others])
 
     def update(number: Array, carry: Any) -> Any:
         table, by_row, (old_row, flat) = carry

@@ -85,7 +85,7 @@ class WordFeed:
 
     def blocks(self, rng: np.random.Generator) -> Iterator[Block]:
         size = self._steps
-        for shard in rng.permutation(len(self._shards)):
+        for shard in rng.permutation(len(self._shards)).tolist():
             parts = []
             for strips in self._by_width(shard):
                 order, count = rng.permutation(len(strips.ids)), self._strips_in_step(strips)

@@ -27,8 +27,8 @@ from catvec_jax.text.threads import in_threads
 from catvec_jax.text.vocabulary import Vocabulary
 from catvec_jax.version import __version__
 
-SHARE = 0.1
-"""Of its size, which a model is brought down to."""
+SHARE, SMALL_ENOUGH = 0.1, 250_000
+"""A model is brought down to this share of its size, but no answer is risked for fewer bytes."""
 GRAINS = (0.5, 0.7, 1.0, 1.4, 1.8, 2.3, 2.8)
 """The step to which an item's vector is rounded, over the root mean square of its numbers.
 Every other step is in proportion. Past the last, accuracy falls by over half a point."""
@@ -43,7 +43,7 @@ def shrunk(model: Trained) -> Trained:
                 f"The member {member.name!r} pools its rows by your own function, so there is no "
                 "telling which of them matter. Only built-in classifiers can be shrunk."
             )
-    at, goal = cache(lambda grain: _at(model, grain)), SHARE * _size(model)
+    at, goal = cache(lambda grain: _at(model, grain)), max(SHARE * _size(model), SMALL_ENOUGH)
     finest = bisect_left(GRAINS[:-1], True, key=lambda grain: _size(at(grain)) <= goal)
     return at(GRAINS[finest])
 
@@ -139,7 +139,7 @@ def _classifier(member: Classifier, model: Trained, grain: float) -> Classifier:
     own, sizes = profiles.features, model.categories.counts[profiles.features.rows]
     # The more rows have a feature, the more an error in it costs. No profile has the rarest.
     rows = np.maximum(np.bincount(own.values, sizes * profiles.shares, len(features)), 0.4)
-    exponents = np.rint(np.log2(0.3 * grain / rows[features.ids] ** 0.25)).astype(np.int8)
+    exponents = _exponents(0.3 * grain / rows[features.ids] ** 0.25)
     number = np.argsort(features.ids).astype(np.int32)
     read = model.advisers.profiled is member
     return replace(
@@ -203,8 +203,14 @@ def _coarse(
 ) -> Float[np.ndarray, "rows dim"]:
     """Each row in steps of about so many times the root mean square of its numbers."""
     wide = table.astype(np.float32)
-    spread = np.sqrt(np.square(wide).mean(1, keepdims=True)) + np.float32(1e-12)
-    return _rounded(wide, np.exp2(np.rint(np.log2(spread * steps)))).astype(table.dtype)
+    spread = np.square(wide).mean(1, keepdims=True) ** 0.5 + 1e-12
+    powers = np.ldexp(np.float32(1), _exponents(spread * steps))
+    return _rounded(wide, powers).astype(table.dtype)
+
+
+def _exponents(steps: Float[np.ndarray, "*shape"]) -> Int[np.ndarray, "*shape"]:
+    """Of the nearest powers of two."""
+    return np.log2(steps).round().astype(np.int8)
 
 
 def _rounded(

@@ -96,6 +96,13 @@ def test_every_released_format_opens_whole(version):
     assert model.update(["quite new words"], ["New"]).predict("new words")[0].category == "New"
 
 
+def test_a_released_shrunk_model_opens():
+    """It was made from `format-2`."""
+    expected = json.loads((RELEASED / "format-2.json").read_text(encoding="utf-8"))
+    predictions = catvec_jax.load(RELEASED / "format-2-shrunk").predict(expected["texts"])
+    assert [p.category for p in predictions] == expected["categories"]
+
+
 def doubled(take, batch, config):
     task = core.MODELS["cv-dbow"](take, batch, config)
     return task._replace(hidden=2 * task.hidden)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -84,9 +85,9 @@ class Network:
     def passages(self, texts: Sequence[str]) -> Passages:
         """A text with no token has no passage."""
         usage, prefix = self.usage, self._ids([self.usage.prefix.strip()])[0]
-        frame = self.tokenizer.encode("a")
-        first, last = np.flatnonzero(np.equal(frame.special_tokens_mask, 0))[[0, -1]]
-        start, end = [*frame.ids[:first], *prefix], frame.ids[last + 1 :]
+        frame, bare = self.tokenizer.encode("a").ids, self._ids(["a"])[0]
+        first = frame.index(bare[0])
+        start, end = [*frame[:first], *prefix], frame[first + len(bare) :]
         room, parts, owners = usage.longest - len(start) - len(end), [], []
         for text, ids in enumerate(self._ids([usage.prefix + one for one in texts])):
             size = len(ids := ids[len(prefix) :])
@@ -113,7 +114,7 @@ def _tokenizer(read: Read, source: str) -> Any:
             f"The encoder {source} has no tokenizer.json. Choose another, or save it again with "
             "transformers, which writes one."
         )
-    tokenizer = Tokenizer.from_buffer(content)
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    return tokenizer
+    settings = json.loads(content) | {"padding": None, "truncation": None}
+    tokenizer: Any = Tokenizer.from_str(json.dumps(settings))
+    # Beside transformers, the library is held at 0.23, which has no such step.
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
