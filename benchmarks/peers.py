@@ -117,8 +117,8 @@ def vote(
             else:
                 span = slice(*scores.indptr[row : row + 2])
                 cosines, ids = (
-                    np.append(scores.data[span], 0),
-                    classes[np.append(scores.indices[span], 0)],
+                    np.pad(scores.data[span], (0, 1)),
+                    classes[np.pad(scores.indices[span], (0, 1))],
                 )
             most = min(max(voters), len(cosines))
             near = (

@@ -80,7 +80,7 @@ def audit(
             "An audit needs at least two different rows with a category."
         )
     rows, held_out, support = found
-    judged = _judge(corpus.take(rows), held_out, support, tree.labels)
+    judged: dict[int, Any] = _judge(corpus.take(rows), held_out, support, tree.labels)
     names: list[str] = []
     for records in blocks:
         names += row_names(records.ids, len(names), len(records))

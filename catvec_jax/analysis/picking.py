@@ -54,9 +54,8 @@ def pick(
     blocks = list(model.read(data, filed=True, **reading))
     if not blocks:
         return []
-    hashes, free, labelled = map(
-        np.concatenate, zip(*(_survey(model, b) for b in blocks), strict=True)
-    )
+    surveys = zip(*(_survey(model, b) for b in blocks), strict=True)
+    hashes, free, labelled = (np.concatenate(list(part)) for part in surveys)
     learnt = np.isin(hashes, model.items.hashes[model.items.labelled]) & free
     free &= ~learnt & (~labelled | labelled[free].all())
     rng, size = np.random.default_rng(seed), max(POOL, 2 * rows)
@@ -108,7 +107,7 @@ def _nearness(model: Trained, texts: Texts) -> sparse.csr_array:
         if vectors is not None:
             cosines = SPELLING * cosines + (1 - SPELLING) * (vectors[rows] @ vectors.T)
         parts.append(highest(cosines, NEIGHBOURS))
-    near, cosines = map(np.concatenate, zip(*parts, strict=True))
+    near, cosines = (np.vstack(part) for part in zip(*parts, strict=True))
     nearest = Ragged.from_lengths(near.ravel(), np.full(len(near), near.shape[1]))
     return nearest.matrix(len(texts), cosines.ravel().clip(0) ** REACH).T.tocsr()
 

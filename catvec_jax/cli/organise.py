@@ -59,7 +59,7 @@ def _filled(table: "Table", model: "catvec_jax.Model", suggested: list[list[Any]
     """With suggestions in the model's category columns, in the rows where those are blank."""
     levels, blank = model.columns.levels, [None] * len(table)
     old = [table.find(name) or blank for name in levels]
-    new = [list(cells) for cells in old]
+    new: list[list[Any]] = [list(cells) for cells in old]
     for row, labels in enumerate(suggested):
         if not labels or any(cells[row] not in (None, "", []) for cells in old):
             continue

@@ -3,7 +3,7 @@
 import math
 import signal
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -30,7 +30,7 @@ def stopping_at_once() -> AbstractContextManager[None]:
 
 
 @contextmanager
-def _handled(signals: Sequence[signal.Signals], handler: Any) -> Iterator[None]:
+def _handled(signals: Sequence[signal.Signals], handler: Any) -> Generator[None]:
     """A signal that is ignored, as `nohup` has SIGHUP, stays so."""
     heeded = [one for one in signals if signal.getsignal(one) != signal.SIG_IGN]
     before = {one: signal.signal(one, handler) for one in heeded}

@@ -4,7 +4,7 @@ import io
 import json
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, is_dataclass
 from typing import Any
@@ -57,7 +57,7 @@ def print_table(title: str | None, header: Sequence[str], rows: Iterable[Sequenc
 
 
 @contextmanager
-def watching(verbose: bool = False, quiet: bool = False, **settings: Any) -> Iterator[Control]:
+def watching(verbose: bool = False, quiet: bool = False, **settings: Any) -> Generator[Control]:
     """A `Control` that shows progress: bars on a terminal, and else a line now and then."""
     if verbose and quiet:
         raise CatvecError("--verbose and --quiet contradict each other. Give one of them.")

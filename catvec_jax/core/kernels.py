@@ -33,9 +33,9 @@ def with_loop(loop: Callable[..., Any], written: int = 0) -> Callable[[Callable]
     def decorate(plain: Callable[..., Any]) -> Callable[..., Any]:
         @custom_vmap
         def compiled(*arguments: Any) -> Any:
-            # jaxlib 0.10 aborts if such a call has an argument that it does not use. So none is a
+            # XLA can abort if such a call has an argument that it does not use. So none is a
             # constant, which XLA could fold away, and those that are only read are returned too.
-            call = xla_metadata_call(
+            call: Any = xla_metadata_call(
                 lambda *given: (loop(*given), given[written:]),
                 xla_cpu_small_call="true",
                 inlineable="false",

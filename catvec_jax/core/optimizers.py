@@ -22,13 +22,12 @@ def row_adagrad(rate: optax.ScalarOrSchedule, start: float = 1.0) -> optax.Gradi
         sums = jax.tree.map(lambda table: jnp.full(table.shape[:-1], start, table.dtype), params)
         return optax.ScaleByRssState(sums)
 
-    def update(grads: Any, state: Any, params: Any = None) -> tuple[Any, optax.ScaleByRssState]:
-        rows = jax.tree.map(jnp.atleast_1d, grads)  # a dense parameter may be one number
+    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, optax.ScaleByRssState]:
+        rows = jax.tree.map(jnp.atleast_1d, updates)  # a dense parameter may be one number
         sums = jax.tree.map(lambda a, g: a + (g * g).sum(-1), state.sum_of_squares, rows)
         scaled = jax.tree.map(lambda a, g: g * jax.lax.rsqrt(a)[..., None], sums, rows)
-        return jax.tree.map(lambda s, g: s.reshape(g.shape), scaled, grads), optax.ScaleByRssState(
-            sums
-        )
+        shaped = jax.tree.map(lambda s, g: s.reshape(g.shape), scaled, updates)
+        return shaped, optax.ScaleByRssState(sums)
 
     scale = optax.GradientTransformation(init, update)
     return optax.chain(scale, optax.scale_by_learning_rate(rate))

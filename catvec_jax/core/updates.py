@@ -62,8 +62,13 @@ def update_whole(
 ) -> tuple[Float[Array, "*shape"], TableState]:
     """The same for a dense parameter. The first `frozen` entries along its first axis stay."""
     row = jax.lax.broadcasted_iota(jnp.int32, value.shape, 0) if value.ndim else 0
-    updates, inner = optimizer.update(jnp.where(row < frozen, 0, grad), state.inner, value)
+    updates, inner = _ask(optimizer, jnp.where(row < frozen, 0, grad), state.inner, value)
     return value + jnp.where(row < frozen, 0, scale * updates), state._replace(inner=inner)
+
+
+def _ask(optimizer: optax.GradientTransformation, *arguments: Any) -> tuple[Any, Any]:
+    """`optimizer.update`, whose result is an array here, and not any tree as optax's type says."""
+    return optimizer.update(*arguments)
 
 
 @lru_cache(maxsize=64)
@@ -93,11 +98,11 @@ def _update(
 
     if any(leaf.ndim and len(leaf) != len(table) for leaf in jax.tree.leaves(state.inner)):
         dense = jnp.zeros_like(table).at[touched].add(grads, mode="drop")
-        updates, inner = optimizer.update(dense, state.inner, table)
+        updates, inner = _ask(optimizer, dense, state.inner, table)
         updates = gather(updates, ids)
     else:
         rows = jax.tree.map(lambda leaf: gather(leaf, ids) if leaf.ndim else leaf, state.inner)
-        updates, rows = optimizer.update(grads, rows, gather(table, ids))
+        updates, rows = _ask(optimizer, grads, rows, gather(table, ids))
         inner = jax.tree.map(
             lambda leaf, new: leaf.at[touched].set(new, mode="drop") if leaf.ndim else new,
             state.inner,
@@ -158,7 +163,7 @@ def _update_loop(
             (at(slot, row), jnp.zeros(vectors.shape[1], jnp.result_type(values, vectors))),
         )
         touched = (grad[None] * grad[None]).sum(-1)[0] != 0
-        change, new = optimizer.update(grad[None], with_rows(old := unravel(flat)), old_row)
+        change, new = _ask(optimizer, grad[None], with_rows(old := unravel(flat)), old_row)
         written = [put(table, row, at(table, row) + jnp.where(touched, scale * change[0], 0))]
         news = (leaf for leaf in jax.tree.leaves(new) if leaf.ndim)
         for leaf, before, now in zip(by_row, old, news, strict=True):
@@ -168,7 +173,7 @@ def _update_loop(
 
     by_row = [leaf for leaf in leaves if leaf.ndim]
     row, flat = first = fetch(jnp.int32(0), table, by_row)
-    _, counted = optimizer.update(jnp.zeros_like(row), with_rows(unravel(flat)), row)
+    _, counted = _ask(optimizer, jnp.zeros_like(row), with_rows(unravel(flat)), row)
     table, by_row, _ = jax.lax.fori_loop(0, count, update, (table, by_row, first))
     return table, TableState(with_rows(by_row, jax.tree.leaves(counted)), slot)
 

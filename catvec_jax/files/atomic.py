@@ -4,7 +4,7 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -31,7 +31,7 @@ OWNER_ONLY = Access(0o700, -1)
 
 
 @contextmanager
-def atomic(path: Path, like: Path | None = None, limits: Sequence[Access] = ()) -> Iterator[Path]:
+def atomic(path: Path, like: Path | None = None, limits: Sequence[Access] = ()) -> Generator[Path]:
     """Give a temporary file that replaces `path` if the block succeeds, and is removed if not.
 
     The temporary name has the same ending. A symbolic link is followed.

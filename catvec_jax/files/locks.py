@@ -2,13 +2,13 @@
 
 import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
 @contextmanager
-def locked(path: Path, on_wait: Callable[[], object] = lambda: None) -> Iterator[None]:
+def locked(path: Path, on_wait: Callable[[], object] = lambda: None) -> Generator[None]:
     """Hold the lock file `path`. The system frees it if the process is killed.
 
     The file is removed afterwards, and so is any folder that was made for it and is still empty.

@@ -1,7 +1,7 @@
 """Temporary files, with an error that names the folder when it is full."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
@@ -9,7 +9,7 @@ from catvec_jax.errors import CatvecError
 
 
 @contextmanager
-def naming_full_folder(folder: str | None = None) -> Iterator[None]:
+def naming_full_folder(folder: str | None = None) -> Generator[None]:
     """Turn a failure to write a temporary file into an error that says where it was."""
     try:
         yield
@@ -28,7 +28,7 @@ def discard(file: IO[Any]) -> None:
 
 
 @contextmanager
-def scratch_file(folder: str | None = None, in_memory: int = 1) -> Iterator[IO[bytes]]:
+def scratch_file(folder: str | None = None, in_memory: int = 1) -> Generator[IO[bytes]]:
     """A file with no name. It is made in `folder` once it has more than `in_memory` bytes."""
     file = tempfile.SpooledTemporaryFile(in_memory, dir=folder)  # noqa: SIM115
     try:

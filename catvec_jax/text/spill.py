@@ -29,7 +29,7 @@ class Shards:
     """A list of groups of arrays. Those past `BUDGET` are kept in a file."""
 
     def __init__(self) -> None:
-        self._shards: list[Sequence[np.ndarray] | tuple[int, int]] = []
+        self._shards: list[list[np.ndarray] | tuple[int, int]] = []
         self._held = 0
         self._file = _file_of(self)
         self._lock = threading.Lock()

@@ -30,7 +30,7 @@ EPOCHS, LEAST_STEPS, TEXTS = 3, 100, 32
 RATE, HEAD_RATE, SCALE = 1e-4, 3e-3, 20.0
 """The rate is for 384 dimensions, and falls for a wider encoder. A logit is 20 times a cosine."""
 
-_ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam())
+_ADAM: Any = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam())
 
 
 def finetune(

@@ -71,7 +71,10 @@ def train_validated(run: Stage) -> Trained:
     best, held_out = HeldOut.best(results, smooth=bool(classifiers(models[0].members)))
     (kind, rule), blend = divmod(best, len(rules)), None
     if blended:
-        parts = [Part(*one, trials[best]) for one, trials in zip(asked, results, strict=True)]
+        parts = [
+            Part(advisers, texts, trials[best])
+            for (advisers, texts), trials in zip(asked, results, strict=True)
+        ]
         blend, held_out = fit_blend(parts, models[0].several)
     if len(splits) == 1 and len(corpus) >= REFIT_BELOW and run.settings.departs:
         last = replace(run, name="update", model=models[kind], corpus=corpus.take(held), epochs=2)

@@ -62,7 +62,7 @@ class _Pass:
         self.claims = np.zeros(len(prices))
         """How many categories are expected to have moved to each target."""
         self._moves, self._prices = _moves(targets), prices
-        self._back, self._start = self._moves.T.tocsr(), np.append(DEEP * (targets >= 0), 0)
+        self._back, self._start = self._moves.T.tocsr(), np.pad(DEEP * (targets >= 0), (0, 1))
 
     def run(
         self, parents: list[int], likeness: Float[np.ndarray, "nodes targets"]
@@ -72,7 +72,7 @@ class _Pass:
 
         def weights(node: int) -> tuple[Chances, Chances]:
             """Of each match, with all that is below it: when moved to, and when stayed at."""
-            alike = np.append(likeness[node].astype(float), 0)
+            alike = np.pad(likeness[node].astype(float), (0, 1))
             fit = CHILDREN * (below[node] - below[node].max()) if node in below else 0
             moved, stayed = LIKENESS * (alike - 1), STAY + STAY_LIKENESS * alike
             if parents[node] < 0:

@@ -147,7 +147,7 @@ def _ambiguous(
             sense(word, where[word, 0]),
             sense(word, where[word, 1]),
         )
-        for word in found
+        for word in map(int, found)
     ]
 
 
