@@ -87,13 +87,23 @@ def match(
         )
     encoder = None if pretrained is None else Encoder.fetch(pretrained)
     likeness = partial(mean_likeness, [Likeness(*pair, encoder) for pair in pairs])
-    wanted, found = set(own.node.tolist()), {}
+    wanted, found, heirs = set(own.node.tolist()), {}, _heirs(other)
     for node, chances in align(own.parents, other.parents, likeness):
         if node in wanted:
-            found[node] = _best(chances[other.node], other.tree.labels, top)
+            found[node] = _best(np.bincount(heirs, chances[:-1])[other.node], other.tree.labels, top)
     return [
         Match(label, *found[n]) for label, n in zip(own.tree.labels, own.node.tolist(), strict=True)
     ]
+
+
+def _heirs(side: _Side) -> np.ndarray:
+    """For each node, itself or, if it is only the ancestor of one category, that category's."""
+    heirs = np.arange(len(side.parents))
+    only = np.bincount(side.parents + 1, minlength=len(heirs) + 1)[1:] == 1
+    only[side.node] = False
+    for child in reversed(np.flatnonzero((side.parents >= 0) & only[side.parents])):
+        heirs[side.parents[child]] = heirs[child]
+    return heirs
 
 
 def _best(
