@@ -27,7 +27,8 @@ def main() -> None:
             result.store()
             print(f"\n{result.name}\n{result.markdown()}", flush=True)
     if results.PAGE.exists():
-        results.fill(results.PAGE, {name: one.markdown() for name, one in results.stored().items()})
+        tables = {name: one.markdown() for name, one in results.stored().items()}
+        results.fill(results.PAGE, tables | {"machines": results.by_machine()})
         results.fill(results.README, headlines.parts(results.stored()))
         import_module("benchmarks.plots").draw(results.stored(), results.PAGE.parent)
 

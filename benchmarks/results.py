@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import re
+from collections import defaultdict
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -37,6 +38,17 @@ class Result:
 def stored() -> dict[str, Result]:
     saved = (json.loads(path.read_text(encoding="utf-8")) for path in sorted(FOLDER.glob("*.json")))
     return {r["name"]: Result(r["name"], r["header"], r["rows"], r["note"]) for r in saved}
+
+
+def by_machine() -> str:
+    """Which tables were made where."""
+    names = defaultdict(list)
+    for path in sorted(FOLDER.glob("*.json")):
+        names[json.loads(path.read_text(encoding="utf-8"))["machine"]].append(path.stem)
+    rows = [[machine, ", ".join(own)] for machine, own in sorted(names.items(), reverse=True)]
+    return Result(
+        "", ["measured with", "tables, as named in `benchmarks/results/`"], rows
+    ).markdown()
 
 
 def fill(file: Path, parts: dict[str, str]) -> None:

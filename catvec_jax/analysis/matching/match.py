@@ -90,7 +90,9 @@ def match(
     wanted, found, heirs = set(own.node.tolist()), {}, _heirs(other)
     for node, chances in align(own.parents, other.parents, likeness):
         if node in wanted:
-            found[node] = _best(np.bincount(heirs, chances[:-1])[other.node], other.tree.labels, top)
+            found[node] = _best(
+                np.bincount(heirs, chances[:-1])[other.node], other.tree.labels, top
+            )
     return [
         Match(label, *found[n]) for label, n in zip(own.tree.labels, own.node.tolist(), strict=True)
     ]
