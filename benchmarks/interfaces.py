@@ -59,7 +59,9 @@ def _time(train: Path, test: Path) -> dict[str, float]:
         model, texts = folder / "m", datasets.column(datasets.read(test), "text")
         rows, tree, renames = datasets.read(train), folder / "tree.txt", folder / "renames.jsonl.gz"
         labels = sorted(set(datasets.column(rows, "category")))
-        tree.write_text("\n".join(labels), encoding="utf-8")
+        # Some labels are only codes, so each name gets a few words of a row.
+        about = {row["category"]: " ".join(datasets.words(row["text"])[:3]) for row in rows}
+        tree.write_text("\n".join(f"{own} {about[own]}" for own in labels), encoding="utf-8")
         datasets.write([{"old": labels[0], "new": labels[1]}], renames)
         some = datasets.write(rows[:100], folder / "some.jsonl.gz")
         commands = {
@@ -96,10 +98,10 @@ def _time(train: Path, test: Path) -> dict[str, float]:
             "`keywords`": ("keywords", train),
             "`usage`": ("usage", train),
         }
-        times = {
-            key: catvec(*command, cache=folder / "cache").seconds
-            for key, command in commands.items()
-        }
+        times = {}
+        for key, command in commands.items():
+            times[key] = catvec(*command, cache=folder / "cache").seconds
+            print(key, round(times[key], 1), flush=True)
         times |= {
             key: python("-c", _LOAD + script, train, test).seconds
             for key, script in SCRIPTS.items()
