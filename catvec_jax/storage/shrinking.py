@@ -3,7 +3,6 @@
 import json
 from bisect import bisect_left
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -20,7 +19,7 @@ from catvec_jax.members.mixtures import Mixtures
 from catvec_jax.members.pretrained.member import Pretrained
 from catvec_jax.members.profiles import Profiles
 from catvec_jax.members.protocol import Member
-from catvec_jax.members.search import CELLS
+from catvec_jax.members.search import CELLS, highest
 from catvec_jax.members.vectors import OutsideVectors, VectorModel
 from catvec_jax.storage.format import pack
 from catvec_jax.text.threads import in_threads
@@ -32,6 +31,10 @@ SHARE, SMALL_ENOUGH = 0.1, 250_000
 GRAINS = (0.5, 0.7, 1.0, 1.4, 1.8, 2.3, 2.8)
 """The step to which an item's vector is rounded, over the root mean square of its numbers.
 Every other step is in proportion. Past the last, accuracy falls by over half a point."""
+SAMPLE = 20_000
+"""Features on which a grain is tried."""
+CANDIDATES, WORTH = 12, 0.7
+"""Codes that are tried on a row after each search, and the least that one may count, in steps."""
 
 
 def shrunk(model: Trained) -> Trained:
@@ -43,19 +46,29 @@ def shrunk(model: Trained) -> Trained:
                 f"The member {member.name!r} pools its rows by your own function, so there is no "
                 "telling which of them matter. Only built-in classifiers can be shrunk."
             )
-    at, goal = cache(lambda grain: _at(model, grain)), max(SHARE * _size(model), SMALL_ENOUGH)
-    finest = bisect_left(GRAINS[:-1], True, key=lambda grain: _size(at(grain)) <= goal)
-    return at(GRAINS[finest])
+    stride = max((len(own.features) for own in classifiers(model.members)), default=0) // SAMPLE + 1
+    goal = max(SHARE * _size(model), SMALL_ENOUGH)
+
+    def fits(grain: float) -> bool:
+        """Judged on a sample of the features, with a hundredth to spare for its error."""
+        return _size(_at(model, grain, stride), stride) <= 0.99 * goal
+
+    return _at(model, GRAINS[bisect_left(GRAINS[:-1], True, key=fits)], 1)
 
 
-def _size(model: Trained) -> int:
+def _size(model: Trained, stride: int = 1) -> int:
     """In bytes, without a pretrained encoder's weights, which stay as they are."""
     saved, arrays = pack(model)
-    sizes = (array.nbytes for name, array in arrays.items() if ".encoder." not in name)
+    sizes = (
+        array.nbytes * (stride if ".mixtures." in name else 1)
+        for name, array in arrays.items()
+        if ".encoder." not in name
+    )
     return len(json.dumps(saved, separators=(",", ":"))) + sum(sizes)
 
 
-def _at(model: Trained, grain: float) -> Trained:
+def _at(model: Trained, grain: float, stride: int) -> Trained:
+    """With a `stride` over 1, a classifier has rows for only a sample, and is just for sizing."""
     calibration = model.calibration
     if held_out := calibration.held_out:
         ranking = replace(
@@ -67,7 +80,7 @@ def _at(model: Trained, grain: float) -> Trained:
         calibration = replace(calibration, held_out=replace(held_out, ranking=ranking))
     return replace(
         model,
-        members=[_member(member, model, grain) for member in model.members],
+        members=[_member(member, model, grain, stride) for member in model.members],
         items=_items(model.items),
         calibration=calibration,
         history=[],
@@ -76,10 +89,10 @@ def _at(model: Trained, grain: float) -> Trained:
     )
 
 
-def _member(member: Member, model: Trained, grain: float) -> Member:
+def _member(member: Member, model: Trained, grain: float, stride: int) -> Member:
     """Vectors that only advise a classifier can be coarser than those that decide."""
     if isinstance(member, Classifier):
-        return _classifier(member, model, grain)
+        return _classifier(member, model, grain, stride)
     if isinstance(member, Pretrained):
         return replace(member, items=_directions(member.items, member.encoded, grain / 2))
     assert isinstance(member, VectorModel | OutsideVectors)
@@ -133,7 +146,7 @@ def _vector_model(member: VectorModel, grain: float) -> VectorModel:
     )
 
 
-def _classifier(member: Classifier, model: Trained, grain: float) -> Classifier:
+def _classifier(member: Classifier, model: Trained, grain: float, stride: int) -> Classifier:
     """The features are numbered in the order of their keys, so that no ids need be stored."""
     features, profiles = member.features, member.profiles
     own, sizes = profiles.features, model.categories.counts[profiles.features.rows]
@@ -151,7 +164,7 @@ def _classifier(member: Classifier, model: Trained, grain: float) -> Classifier:
             weights=_significant(features.weights, 5),
         ),
         table=np.zeros((0, 0), np.float16),
-        mixtures=_mixtures(member, exponents),
+        mixtures=_mixtures(member, features.ids[::stride], exponents[::stride]),
         accumulators=np.zeros(0, np.float32),
         profiles=_profiles(profiles, number, grain) if read else Profiles(),
     )
@@ -165,27 +178,35 @@ def _profiles(profiles: Profiles, number: Int[np.ndarray, " features"], grain: f
     return Profiles(own.keep(kept).renumber(number), np.ones_like(values), values)
 
 
-def _mixtures(member: Classifier, exponents: Int[np.ndarray, " features"]) -> Mixtures:
-    """By matching pursuit: take off each row the code that is most like it, while that is worth
-    most of a step. A rare feature's row is mostly the code of one category."""
+def _mixtures(
+    member: Classifier, ids: Int[np.ndarray, " features"], exponents: Int[np.ndarray, " features"]
+) -> Mixtures:
+    """By matching pursuit: take off each row the codes that are most like it, while that pays.
+    A rare feature's row is mostly the code of one category."""
     codes = member.every_code
     squares = np.maximum(np.square(codes).sum(1), 1e-30)
 
     def pursue(features: Int[np.ndarray, " some"]) -> tuple[np.ndarray, ...]:
-        rest = member.table[member.features.ids[features]].astype(np.float32)
+        rest = member.table[ids[features]].astype(np.float32)
         rest, found = np.ldexp(rest, -exponents[features, None]), []
         while len(features):
-            products = rest @ codes.T
-            best = np.abs(products).argmax(1)
-            amounts = products[np.arange(len(best)), best] / squares[best]
-            going = np.abs(amounts) > 0.7
-            features, best = features[going], best[going]
-            levels = np.rint(amounts[going]).clip(-127, 127)
-            rest = rest[going] - levels[:, None] * codes[best]
-            found.append((features, best, levels))
+            best, likeness = highest(np.abs(rest @ codes.T), min(CANDIDATES, len(codes)))
+            again = np.zeros(len(features), bool)
+            for own, first in zip(best.T, likeness.T, strict=True):
+                rows = np.flatnonzero(first > WORTH * squares[own])
+                amounts = np.einsum("rd,rd->r", rest[rows], codes[own[rows]]) / squares[own[rows]]
+                # A code that was only like those before it is left for the next search.
+                kept = np.abs(amounts) > np.maximum(WORTH, 0.8 * first[rows] / squares[own[rows]])
+                rows, levels = rows[kept], amounts[kept].round().clip(-127, 127)
+                rest[rows] -= levels[:, None] * codes[own[rows]]
+                found.append((features[rows], own[rows], levels))
+                again[rows] = True
+            features, rest = features[again], rest[again]
         return tuple(map(np.concatenate, zip(*found, strict=True)))
 
-    parts = np.array_split(np.arange(len(exponents)), len(exponents) * len(codes) // CELLS + 1)
+    parts = np.array_split(
+        np.arange(len(exponents)), len(exponents) * len(codes) // (8 * CELLS) + 2
+    )
     features, best, levels = map(np.concatenate, zip(*in_threads(pursue, parts), strict=True))
     order, lengths = (
         np.argsort(features, kind="stable"),
