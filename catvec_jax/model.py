@@ -1,7 +1,5 @@
 """`Model`, and the functions that make one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What can be chosen about training. Each option is declared here, for every interface."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields

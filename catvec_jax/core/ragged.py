@@ -1,7 +1,5 @@
 """Rows of unequal length in one flat array."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise

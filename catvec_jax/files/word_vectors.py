@@ -1,7 +1,5 @@
 """Named vectors, and the files that other tools keep them in."""
 
-from __future__ import annotations
-
 import gzip
 import logging
 import re

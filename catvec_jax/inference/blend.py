@@ -1,8 +1,6 @@
 """A second opinion on the texts that the other members are unsure of: from the categories' names
 and, if there is one, a pretrained encoder. See "The blend" in docs/pretrained.md."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property

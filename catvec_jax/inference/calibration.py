@@ -1,7 +1,5 @@
 """From scores to probabilities, and to the confidence that a given precision needs."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import dataclass, field, replace
 

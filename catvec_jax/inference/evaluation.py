@@ -1,7 +1,5 @@
 """How well a model files labelled rows."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass

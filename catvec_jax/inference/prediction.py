@@ -1,7 +1,5 @@
 """Answers for texts: a category and its confidence, at the level and precision asked for."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice, repeat

@@ -1,7 +1,5 @@
 """From the members' outputs to each text's leading categories."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce

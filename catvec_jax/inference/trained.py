@@ -1,7 +1,5 @@
 """The record of a trained model: what training makes, storage keeps and inference reads."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The `classifier` member: a text's features predict its category."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """What a member keeps of its model and its loss. A user's function is code, and is never saved."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from typing import Any
 

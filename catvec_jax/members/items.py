@@ -1,7 +1,5 @@
 """What a model remembers of its training rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property

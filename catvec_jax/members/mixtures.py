@@ -1,7 +1,5 @@
 """A shrunk classifier's table: each feature's row is a sum of a few categories' codes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

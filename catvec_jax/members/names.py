@@ -1,7 +1,5 @@
 """How much a text is spelt like each category's name. It needs no rows, and nothing is stored."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Sequence

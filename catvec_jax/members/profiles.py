@@ -1,7 +1,5 @@
 """What a classifier remembers of its rows: for each category, the features that its rows have."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

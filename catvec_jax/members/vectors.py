@@ -1,7 +1,5 @@
 """Members that give each text a vector: the thesis's models, and encoders from elsewhere."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The set of categories, and the tree that their paths make."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property

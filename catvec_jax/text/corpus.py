@@ -1,7 +1,5 @@
 """Tokenised rows, as arrays of ids."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -4,8 +4,6 @@ A feature is known by a 38-bit hash of its spelling, so none is ever built as a 
 hashes are part of the model format.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """Reading records into a corpus, in one pass."""
 
-from __future__ import annotations
-
 import logging
 import zlib
 from collections import Counter, defaultdict

@@ -1,7 +1,5 @@
 """The words that a model has vectors for."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,7 +1,5 @@
 """A graph of named nodes, read from a table or from pairs."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

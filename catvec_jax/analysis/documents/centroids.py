@@ -1,7 +1,5 @@
 """Bag of centroids: a text is its counts over small clusters of words."""
 
-from __future__ import annotations
-
 import logging
 import warnings
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """From texts to rows of a table of word vectors."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any

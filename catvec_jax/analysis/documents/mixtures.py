@@ -1,7 +1,5 @@
 """Gaussian mixtures over word vectors: one for all words, or one for each category."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """Average pooling: a text is the mean of its words' vectors."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The Chinese restaurant process: a text is the sum of its strongest cluster of words."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any

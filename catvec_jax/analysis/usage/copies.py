@@ -1,7 +1,5 @@
 """Skip-gram on everything, then a copy of it trained on in one category (3.4)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple

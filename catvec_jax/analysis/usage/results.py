@@ -1,7 +1,5 @@
 """What `word_usage` finds, and the JSON file that carries it to a report."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What a model keeps of its encoder: enough to get the very same one again."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """The `pretrained` member: four views of a text's vector, each with a score for every category."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property

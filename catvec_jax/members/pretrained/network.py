@@ -1,7 +1,5 @@
 """An encoder that is ready to run: from strings to packed tokens, and on to vectors."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
